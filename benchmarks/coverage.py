@@ -1,0 +1,116 @@
+"""The simulation study: bias, variance and coverage of `svymi.fit` with its default settings.
+
+    python benchmarks/coverage.py [--samples 1000] [--only NAME ...] [--no-stock]
+
+Beside each figure stand those of the complete data and of statsmodels' own MICEData.
+"""
+
+import argparse
+import warnings
+import zlib
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scenarios import SCENARIOS
+from statsmodels.imputation.mice import MICEData
+from tabulate import tabulate
+
+import svymi
+
+DESIGN = svymi.Design(strata="stratum", psu="psu", weights="w")
+TRUTH_SCALE = 2000
+COLUMNS = ["estimate", "se", "ci_low", "ci_high", "fmi"]
+
+
+def analyse(survey, scenario, categorical):
+    options = {key: value for key, value in scenario.options.items() if key != "auxiliary"}
+    if scenario.formula != "y ~ 1":
+        return survey.glm(scenario.formula, **options)
+    return (survey.proportion if categorical else survey.mean)("y", **options)
+
+
+def complete_data(frame, scenario):
+    survey = svymi.ImputedSurvey.from_frames([frame], DESIGN)
+    return analyse(survey, scenario, frame["y"].dtype.kind not in "if").to_frame()
+
+
+def stock(frame, blanks, scenario, rng):
+    """MICEData on numeric codes, with the weight and the analysis' variables as predictors."""
+    categories = None if frame["y"].dtype.kind in "if" else frame["y"].astype("category").cat
+    numeric = (frame if categories is None else frame.assign(y=categories.codes)).astype(float)
+    chain = MICEData(numeric.mask(blanks.reindex(columns=frame.columns, fill_value=False)), rng=rng)
+    named = f"{scenario.formula} {' '.join(scenario.options.get('auxiliary', []))} {scenario.options.get('by')}"
+    predictors = [name for name in ("y", "x", "z", "g", "small") if name in named.split()]
+    predictors += ["w"] * (frame["w"].nunique() > 1)
+    for name in blanks:
+        chain.set_imputer(name, " + ".join(["1", *(other for other in predictors if other != name)]))
+    # With one incomplete column, successive draws are already independent.
+    spacing = {"burn_in": 0, "thin": 1} if blanks.shape[1] == 1 else {"burn_in": 5, "thin": 2}
+    table = analyse(svymi.ImputedSurvey.from_mice(chain, DESIGN, **spacing), scenario, categories is not None).to_frame()
+    return table if categories is None else table.rename(index=lambda code: categories.categories[int(code)])
+
+
+def one_sample(name, number, with_stock):
+    scenario, rng = SCENARIOS[name], np.random.default_rng([zlib.crc32(name.encode()), number])
+    frame, chances = scenario.draw(rng, 1)
+    blanks = pd.DataFrame({column: rng.random(len(frame)) < chance for column, chance in chances.items()})
+    incomplete = frame.assign(**{column: frame[column].mask(blanks[column]) for column in blanks})
+    tables = {
+        "svymi": svymi.fit(scenario.formula, incomplete, DESIGN, seed=rng, **scenario.options).to_frame(),
+        "complete": complete_data(frame, scenario),
+    }
+    if with_stock and scenario.stock_can_run:
+        with warnings.catch_warnings(action="ignore"):
+            tables["MICEData"] = stock(frame, blanks, scenario, rng)
+    return [
+        (method, place, *table[COLUMNS].iloc[list(table.index).index(label)])
+        for method, table in tables.items()
+        for place, label in enumerate(scenario.labels)
+    ]
+
+
+def performance(results, truth):
+    spread = results["estimate"].std()
+    return {
+        "coverage": 100 * np.mean((results["ci_low"] <= truth) & (truth <= results["ci_high"])),
+        "bias": (results["estimate"].mean() - truth) / spread,
+        "variance": np.mean(results["se"] ** 2) / spread**2,
+        "fmi": results["fmi"].mean(),
+    }
+
+
+def study(name, samples, with_stock):
+    scenario = SCENARIOS[name]
+    population, _ = scenario.draw(np.random.default_rng(0), TRUTH_SCALE)
+    truths = complete_data(population, scenario)["estimate"]
+    found = Parallel(n_jobs=-1)(delayed(one_sample)(name, n, with_stock) for n in range(samples))
+    results = pd.DataFrame([row for rows in found for row in rows], columns=["method", "place", *COLUMNS])
+    for place, label in enumerate(scenario.labels):
+        groups = results[results["place"] == place].groupby("method")
+        figures = {method: performance(rows, truths[label]) for method, rows in groups}
+        cells = [
+            "{coverage:.1f}, {bias:+.2f}, {variance:.2f}".format(**figures[method]) if method in figures else "-"
+            for method in ("svymi", "complete", "MICEData")
+        ]
+        yield [name + (f": {label}" if len(scenario.labels) > 1 else ""), f"{figures['svymi']['fmi']:.3f}", *cells]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("--only", nargs="*", default=[""], help="parts of scenario names")
+    parser.add_argument("--no-stock", action="store_true")
+    arguments = parser.parse_args()
+    rows = []
+    for name in SCENARIOS:
+        if any(part.lower() in name.lower() for part in arguments.only):
+            for row in study(name, arguments.samples, not arguments.no_stock):
+                print(*row, sep=" | ", flush=True)
+                rows.append(row)
+    print("\nCoverage in %, bias in SDs of the estimate, estimated over true variance\n")
+    print(tabulate(rows, ["Scenario", "FMI", "svymi", "Complete data", "MICEData"], "pipe", disable_numparse=True))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Bridges to statsmodels' own chain and to samplics' estimators."""

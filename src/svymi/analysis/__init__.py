@@ -1,0 +1,1 @@
+"""Running an analysis over the domains and imputations of a survey."""

@@ -1,0 +1,164 @@
+"""Which rows belong to which domain, in each imputation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svymi.arrays import Floats, Ints, Mask
+from svymi.data.completed import CompletedData, Variable
+from svymi.data.expressions import Expression, quote
+from svymi.data.frames import Names, as_names
+from svymi.errors import SvymiError
+
+MAX_DOMAINS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Domains:
+    """The domains of an analysis of the columns `used`.
+
+    Attributes:
+        levels: The values of each `by` column.
+        tracked: Columns that the analysis may use: they count as imputed, but may have gaps.
+    """
+
+    data: CompletedData
+    used: tuple[str, ...]
+    by: tuple[str, ...]
+    levels: tuple[Floats, ...]
+    where: Expression | None
+    tracked: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, data: CompletedData, used: Sequence[str], by: Names, where: str | None
+    ) -> "Domains":
+        names = as_names(by, "by")
+        levels = tuple(table_levels(data.variable(name), data.counted) for name in names)
+        if not 0 < (count := math.prod(map(len, levels))) <= MAX_DOMAINS:
+            raise SvymiError(
+                f"by={list(names)} makes {count:,} domains; it must make from 1 to {MAX_DOMAINS:,}. "
+                "Group a continuous column first, with assign(group='cut(x, [...])')."
+            )
+        return cls(
+            data,
+            tuple(used),
+            names,
+            levels,
+            None if where is None else Expression.parse(where, data.names),
+        )
+
+    @cached_property
+    def labels(self) -> list[tuple[Any, ...]]:
+        columns = (self.data.variable(name).column for name in self.by)
+        return list(
+            product(*(c.labels_of(levels) for c, levels in zip(columns, self.levels, strict=True)))
+        )
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        """All that the estimates depend on."""
+        return [
+            self.data.variable(name)
+            for name in dict.fromkeys((*self.used, *self.tracked, *self._defining))
+        ]
+
+    @property
+    def sources(self) -> frozenset[str]:
+        return frozenset().union(*(variable.sources for variable in self.variables))
+
+    @cached_property
+    def vary(self) -> bool:
+        return self.data.varies([*self._defining, *(variable.name for variable in self._with_gaps)])
+
+    def index(self, terms: Sequence[Any]) -> pd.Index:
+        if not self.by:
+            return pd.Index(terms, name="term", tupleize_cols=False)
+        # Levels in the table's own order keep the index sorted, which pandas needs for look-ups.
+        columns = (self.data.variable(name).column for name in self.by)
+        levels = [
+            *(c.labels_of(values) for c, values in zip(columns, self.levels, strict=True)),
+            terms,
+        ]
+        codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
+        return pd.MultiIndex(
+            [pd.Index(level, tupleize_cols=False) for level in levels],
+            codes,
+            names=[*self.by, "term"],
+        )
+
+    def members(self, imputation: int, weights: Floats) -> Mask:
+        """The rows in any domain."""
+        inside = self.data.counted & (weights > 0)
+        gaps = {v: np.isnan(v.values(imputation)) for v in self._with_gaps}
+        for variable, gap in gaps.items():
+            if variable.skips:
+                inside &= ~gap
+        if self.where is not None:
+            inside &= self._selected(self.where, imputation, inside)
+        for variable, gap in gaps.items():
+            if absent := np.count_nonzero(gap & inside):
+                raise SvymiError(
+                    f"Column {variable.name!r} is missing in {absent:,} of the rows to analyse. Add it, "
+                    "or what it is computed from, to impute's columns; or ask for complete cases with "
+                    f'where="{quote(variable.name)}.notna()".'
+                )
+        return inside
+
+    def partition(self, imputation: int, weights: Floats) -> list[Ints]:
+        """The rows of each domain, in the order of `labels`."""
+        rows = np.flatnonzero(self.members(imputation, weights))
+        codes = np.zeros(len(rows), dtype=np.int16)
+        for name, levels in zip(self.by, self.levels, strict=True):
+            values = self.data.variable(name).values(imputation)[rows]
+            codes = codes * len(levels) + pd.Index(levels).get_indexer(values).astype(np.int16)
+        ends = np.cumsum(np.bincount(codes, minlength=math.prod(map(len, self.levels))))
+        return np.split(rows[np.argsort(codes, kind="stable")], ends[:-1])
+
+    @property
+    def _defining(self) -> tuple[str, ...]:
+        return self.by + (self.where.columns if self.where else ())
+
+    @cached_property
+    def _with_gaps(self) -> list[Variable]:
+        variables = map(self.data.variable, dict.fromkeys((*self.used, *self.by)))
+        return [v for v in variables if np.isnan(v.values(0)).any() or np.isnan(v.draws).any()]
+
+    def _selected(self, where: Expression, imputation: int, candidates: Mask) -> Mask:
+        series = self.data.series(where.columns, imputation)
+        truth = where.select(series)
+        unknown = truth.isna().to_numpy() & candidates
+        for name in where.columns if unknown.any() else ():
+            empty = unknown & series[name].isna().to_numpy()
+            if not self.data.variable(name).skips and empty.any():
+                raise SvymiError(
+                    f"where={where.text!r} is unknown in {empty.sum():,} row(s), where {name!r} is "
+                    f'missing. Impute it, or leave those rows out with "{quote(name)}.notna() & (...)".'
+                )
+        if (
+            unknown.any()
+            and (
+                where.select(series, missing_is_false=True).to_numpy(bool, na_value=False) & unknown
+            ).any()
+        ):
+            raise SvymiError(
+                f"where={where.text!r} does not say whether rows that skipped the question belong. "
+                'Write "x.isna() | (...)" to keep them, or "x.notna() & (...)" to leave them out.'
+            )
+        return truth.to_numpy(bool, na_value=False)
+
+
+def table_levels(variable: Variable, counted: Mask) -> Floats:
+    """The values that get a row in a table: all of a dtype's categories, or else those that occur."""
+    column = variable.column
+    return (
+        np.arange(len(column.labels), dtype=float)
+        if column.declared
+        else variable.distinct(counted).astype(float)
+    )

@@ -1,0 +1,1 @@
+"""A user's frames, expressions and formulas, turned into typed arrays."""

@@ -1,0 +1,106 @@
+"""Turning a formula's terms into model matrices, with one coding for every imputation."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from svymi.arrays import Floats
+from svymi.data.columns import Column
+from svymi.data.formulas import FUNCTIONS, Factor, alias
+from svymi.errors import SvymiError
+
+Chunk: TypeAlias = Mapping[str, pd.Series]
+MAX_COLUMNS = 1000
+
+
+def formula_series(column: Column, values: Floats) -> pd.Series:
+    """Values with none missing, in a dtype that patsy reads quickly and labels well."""
+    if column.integer:
+        return pd.Series(values.astype(int))
+    series = column.as_series(values)
+    return series.astype(bool) if column.is_boolean else series
+
+
+class Coding:
+    """Levels, reference levels, centres and knots, learnt once from all the `chunks`."""
+
+    def __init__(
+        self,
+        terms: Sequence[Sequence[Factor]],
+        intercept: bool,
+        chunks: Callable[[], Iterable[Chunk]],
+    ) -> None:
+        patsy_terms = [patsy.Term([_AliasedFactor(factor) for factor in term]) for term in terms]
+        factors = [factor for term in terms for factor in term]
+        with _patsy_errors():
+            (self._info,) = patsy.design_matrix_builders(
+                [[patsy.INTERCEPT] * intercept + patsy_terms],
+                lambda: map(_aliased, chunks()),
+                patsy.EvalEnvironment([_namespace(factors)]),
+                NA_action=patsy.NAAction(NA_types=[]),
+            )
+        self.names: list[str] = self._info.column_names
+        if len(self.names) > MAX_COLUMNS:
+            raise SvymiError(
+                f"The formula makes {len(self.names):,} columns, and the limit is {MAX_COLUMNS:,}. "
+                "Check for an identifier or a continuous variable used as a category."
+            )
+
+    @property
+    def terms(self) -> dict[str, list[int]]:
+        """The columns of each term."""
+        positions = range(len(self.names))
+        return {name: list(positions[part]) for name, part in self._info.term_name_slices.items()}
+
+    def matrix(self, chunk: Chunk) -> Floats:
+        """The model matrix. A transform that fails in a row, as log(0) does, is not finite there."""
+        with _patsy_errors():
+            (matrix,) = patsy.build_design_matrices(
+                [self._info], _aliased(chunk), NA_action=patsy.NAAction(NA_types=[])
+            )
+        return np.asarray(matrix)
+
+
+def evaluate_factor(factor: Factor, chunk: Chunk) -> Any:
+    """The factor's value, before patsy codes it. `C(...)` gives a Categorical."""
+    environment = patsy.EvalEnvironment([_namespace([factor])])
+    try:
+        with np.errstate(all="ignore"):
+            value = environment.eval(factor.code, inner_namespace=_aliased(chunk))
+    except Exception as error:
+        raise SvymiError(f"Cannot evaluate {factor.label!r}: {error}") from error
+    if factor.code.startswith("C(") and hasattr(value, "contrast"):
+        ordered = value.levels is not None or None
+        return pd.Categorical(value.data, categories=value.levels, ordered=ordered)
+    return value
+
+
+class _AliasedFactor(patsy.EvalFactor):
+    def __init__(self, factor: Factor) -> None:
+        super().__init__(factor.code)
+        self._label = factor.label
+
+    def name(self) -> str:
+        return self._label
+
+
+def _aliased(chunk: Chunk) -> dict[str, pd.Series]:
+    return {alias(name): series for name, series in chunk.items()}
+
+
+def _namespace(factors: Iterable[Factor]) -> dict[str, Any]:
+    return FUNCTIONS | {name: value for f in factors for name, value in f.borrowed.items()}
+
+
+@contextmanager
+def _patsy_errors() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            yield
+    except patsy.PatsyError as error:
+        raise SvymiError(f"Cannot build the formula's terms: {error.message}") from error

@@ -1,0 +1,200 @@
+"""Designs given by replicate weights."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from svymi.arrays import Floats, Ints
+from svymi.data.columns import read_numbers
+from svymi.data.frames import as_names, require_columns
+from svymi.design.contract import Estimate, Weighted
+from svymi.design.fields import read_weights, require_name
+from svymi.errors import SvymiError, listing, require_choice
+
+METHODS = ("brr", "fay", "jk1", "jkn", "bootstrap", "sdr", "other")
+
+
+@dataclass(frozen=True)
+class ReplicateDesign:
+    """A sample whose variances come from replicate weights: scale × Σᵣ rscalesᵣ (θᵣ − θ)².
+
+    Args:
+        weights: The full-sample weight.
+        replicates: The replicate weights: column names, or a regular expression that matches
+            whole names. They are weights, not factors to multiply the weight by.
+        method: Sets `scale` for R replicates: `"brr"` 1/R, `"fay"` 1/(R(1 − rho)²), `"jk1"`
+            (R − 1)/R, `"jkn"` 1, `"bootstrap"` 1/(R − 1), `"sdr"` 4/R, or `"other"`.
+        rho: Fay's coefficient.
+        scale: Replaces the method's scale. `"other"` needs it or `rscales`.
+        rscales: A multiplier for each replicate, or one for all. `"jkn"` needs it: (nₕ − 1)/nₕ.
+        mse: Centre at the full-sample estimate; if false, at the mean of the replicates.
+        df: Degrees of freedom. By default the rank of the domain's replicate weights, less 1.
+
+    Examples:
+        >>> ReplicateDesign("w_fstuwt", r"w_fstr\\d+", "fay", rho=0.5).method
+        'fay'
+    """
+
+    weights: str
+    replicates: str | Sequence[str]
+    method: str
+    rho: float | None = None
+    scale: float | None = None
+    rscales: float | Sequence[float] | None = None
+    mse: bool = True
+    df: float | None = None
+
+    def __post_init__(self) -> None:
+        require_name("weights", self.weights)
+        require_choice("method", self.method, METHODS)
+        if not isinstance(self.replicates, str):
+            object.__setattr__(self, "replicates", as_names(self.replicates, "replicates"))
+        if self.rscales is not None:
+            object.__setattr__(
+                self, "rscales", tuple(np.ravel(self.rscales).astype(float).tolist())
+            )
+        if (self.method == "fay") != (self.rho is not None) or not 0 <= (self.rho or 0) < 1:
+            raise SvymiError(
+                "rho goes with method='fay', and is from 0 up to but not including 1; got "
+                f"method={self.method!r} and rho={self.rho!r}."
+            )
+        if self.method == "jkn" and self.rscales is None:
+            raise SvymiError(
+                "method='jkn' needs rscales: (n - 1)/n for each replicate, where n is the number "
+                "of PSUs in its stratum. The survey's documentation lists them."
+            )
+        if self.method == "other" and self.scale is None and self.rscales is None:
+            raise SvymiError(
+                "method='other' needs scale or rscales, from the survey's documentation."
+            )
+        for argument in ("scale", "df"):
+            value = getattr(self, argument)
+            if value is not None and not (isinstance(value, Real) and float(value) > 0):
+                raise SvymiError(f"{argument} must be a positive number; got {value!r}.")
+
+    def columns(self, known: Collection[str]) -> tuple[str, ...]:
+        """The weight column, then the replicates, all of which must be among `known`."""
+        require_columns([self.weights], known)
+        if isinstance(self.replicates, str):
+            try:
+                pattern = re.compile(self.replicates)
+            except re.error as error:
+                raise SvymiError(
+                    f"replicates={self.replicates!r} is no regular expression."
+                ) from error
+            names = [name for name in known if pattern.fullmatch(name)]
+        else:
+            names = list(self.replicates)
+            require_columns(names, known)
+        names = [name for name in names if name != self.weights]
+        if len(names) < 2:
+            raise SvymiError(
+                f"replicates={self.replicates!r} finds {len(names)} column(s). A pattern must match "
+                r"whole names, as 'repwt\d+' does."
+            )
+        return (self.weights, *names)
+
+    def index(self, frame: pd.DataFrame) -> "ReplicateSample":
+        """Check the design's columns in a frame and read them."""
+        return ReplicateSample(self, frame)
+
+    def multipliers(self, count: int) -> Floats:
+        """scale × rscales for each of `count` replicates."""
+        scales = {
+            "brr": 1 / count,
+            "fay": 1 / (count * (1 - (self.rho or 0)) ** 2),
+            "jk1": (count - 1) / count,
+            "bootstrap": 1 / (count - 1),
+            "sdr": 4 / count,
+        }
+        rscales = np.ravel(1.0 if self.rscales is None else self.rscales)
+        if len(rscales) not in (1, count) or not (rscales >= 0).all():
+            raise SvymiError(
+                f"rscales needs one non-negative number for each of the {count} replicates; "
+                f"got {len(rscales)}: {listing(rscales, 4)}."
+            )
+        return (self.scale or scales.get(self.method, 1.0)) * np.broadcast_to(rscales, count)
+
+
+class ReplicateSample:
+    """A `ReplicateDesign` indexed on a frame."""
+
+    def __init__(self, design: ReplicateDesign, frame: pd.DataFrame) -> None:
+        self.design = design
+        names = design.columns(frame.columns)[1:]
+        self.weights = read_weights(frame, design.weights)
+        self.multipliers = design.multipliers(len(names))
+        sampled = self.weights > 0
+        by_replicate = np.empty((len(names), len(frame)))
+        for values, name in zip(by_replicate, names, strict=True):
+            values[:] = np.where(sampled, read_numbers(frame[name], "replicate weight", sampled), 0)
+            if absent := np.count_nonzero(np.isnan(values)):
+                raise SvymiError(
+                    f"The replicate weight {name!r} has {absent:,} missing value(s). "
+                    "Rows left out of a replicate have weight 0 in it."
+                )
+        self.replicates = np.ascontiguousarray(by_replicate.T)
+        growth = np.median(by_replicate.sum(axis=1)) / self.weights.sum()
+        if not 0.4 < growth < 2.5:
+            raise SvymiError(
+                f"The replicate weights sum to {growth:.3g} times the weight {design.weights!r}. "
+                "If they are factors, multiply each by the weight first."
+            )
+
+    def describe(self) -> str:
+        design = self.design
+        rho = f", rho {design.rho:g}" if design.rho is not None else ""
+        return (
+            f"weights {design.weights}, {len(self.multipliers)} replicates ({design.method}{rho})"
+        )
+
+    def groupings(self) -> dict[str, Ints]:
+        """Rows that the same replicates drop or shrink came from the same PSU."""
+        halved = self.design.method in ("brr", "fay")
+        shrunk = self.replicates < (1.0 if halved else 0.6) * self.weights[:, None]
+        # Paired jackknives never drop the second PSU of a pair; they double it.
+        doubled = (self.replicates > 1.8 * self.weights[:, None]) & ~shrunk.any(axis=1)[:, None]
+        patterns = np.packbits(shrunk, axis=1), np.packbits(doubled, axis=1)
+        return {"PSU": np.unique(np.hstack(patterns), axis=0, return_inverse=True)[1].ravel()}
+
+    def domain(self, rows: Ints) -> "ReplicateDomain":
+        return ReplicateDomain(self, rows)
+
+    def joint_covariance(
+        self, domains: Sequence["ReplicateDomain"], deviations: Sequence[Floats]
+    ) -> Floats:
+        return domains[0].covariance(np.hstack(deviations))
+
+
+class ReplicateDomain:
+    def __init__(self, sample: ReplicateSample, rows: Ints) -> None:
+        self.rows, self.weights = rows, sample.weights[rows]
+        self._sample = sample
+        self._replicates = sample.replicates.take(rows, axis=0)
+        spread = np.linalg.eigvalsh(self._replicates.T @ self._replicates)
+        # Published weights are rounded, which must not pass for further dimensions.
+        rank = np.count_nonzero(spread > 1e-12 * spread[-1])
+        self.in_one_psu = bool(rank <= 1)
+        self.df = float(sample.design.df or max(rank - 1, 0))
+
+    def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
+        if estimate.replicate is None:
+            results = np.array([estimator(weights).values for weights in self._replicates.T])
+            centre = estimate.values
+        else:
+            results = estimate.replicate(self._replicates)
+            centre = (
+                estimate.replicate(self.weights[:, None])[0]
+                if estimate.rescale
+                else estimate.values
+            )
+        if not self._sample.design.mse:
+            centre = results[self._sample.multipliers > 0].mean(axis=0)
+        return results - centre
+
+    def covariance(self, deviations: Floats) -> Floats:
+        return (deviations.T * self._sample.multipliers) @ deviations

@@ -1,0 +1,1 @@
+"""Estimators: each turns arrays and weights into estimates and influence values."""

@@ -1,0 +1,1 @@
+"""Chained equations with nested random intercepts."""

@@ -1,0 +1,254 @@
+"""The predictor matrix that all column models share.
+
+An encoder turns columns into centred, scaled features. A block is a product of encoders, so it is a
+main effect or an interaction. When a column is imputed, only its blocks are computed again.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from scipy.special import ndtri
+
+from svymi.arrays import Floats, Mask
+from svymi.data.coding import Coding, formula_series
+from svymi.data.columns import Column
+from svymi.data.expressions import Expression
+from svymi.data.formulas import Factor
+from svymi.errors import SvymiError
+
+Values: TypeAlias = Mapping[str, Floats]
+# The key of the scaled sampling weight among the values. No frame has a column of this name.
+WEIGHT = "\0weight"
+MAX_FEATURES = 1500
+# Normal priors, in residual SDs: wide for a slope, narrower where a cell may hold no data.
+SLOPE_PRIOR_SD, CELL_PRIOR_SD = 10.0, 2.5
+
+
+class Encoder(Protocol):
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    @property
+    def width(self) -> int: ...
+
+    def encode(self, values: Values) -> Floats:
+        """Rows by `width`. A missing or skipped value is encoded as the average."""
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    columns: tuple[str, ...]
+    centre: float
+    spread: float
+    width = 1
+
+    @classmethod
+    def of(cls, column: Column) -> "Linear":
+        return cls(
+            (column.name,), float(np.nanmean(column.values)), float(np.nanstd(column.values)) or 1
+        )
+
+    def encode(self, values: Values) -> Floats:
+        standard = (values[self.columns[0]] - self.centre) / self.spread
+        standard[np.isnan(standard)] = 0
+        return standard[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class NormalScore:
+    """A skewed variable on the scale of its own model.
+
+    Without it, two related skewed variables predict each other's long tails, and a row that lacks
+    both drifts to the extremes.
+    """
+
+    columns: tuple[str, ...]
+    quantiles: Floats
+    scores: Floats
+    width = 1
+
+    @classmethod
+    def of(cls, column: Column) -> "NormalScore":
+        support, counts = np.unique(column.values[~np.isnan(column.values)], return_counts=True)
+        scores = ndtri((np.cumsum(counts) - counts / 2) / counts.sum())
+        grid = np.linspace(scores[0], scores[-1], 25)
+        chosen = np.unique(np.searchsorted(scores, grid).clip(max=len(scores) - 1))
+        return cls((column.name,), support[chosen], scores[chosen])
+
+    def encode(self, values: Values) -> Floats:
+        return np.nan_to_num(np.interp(values[self.columns[0]], self.quantiles, self.scores))[
+            :, None
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """One for each observed value but the commonest."""
+
+    columns: tuple[str, ...]
+    levels: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, column: Column) -> "Indicators":
+        levels, counts = np.unique(column.values[~np.isnan(column.values)], return_counts=True)
+        kept = np.arange(len(levels)) != counts.argmax()
+        return cls((column.name,), levels[kept], counts[kept] / counts.sum())
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    def encode(self, values: Values) -> Floats:
+        codes = values[self.columns[0]]
+        centred = (codes[:, None] == self.levels) - self.shares
+        centred[np.isnan(codes)] = 0
+        return centred
+
+
+@dataclass(frozen=True, eq=False)
+class Skipped:
+    """Whether a follow-up question was skipped."""
+
+    columns: tuple[str, ...]
+    width = 1
+
+    def encode(self, values: Values) -> Floats:
+        return np.isnan(values[self.columns[0]])[:, None].astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """Whether an expression holds."""
+
+    expression: Expression
+    sources: Mapping[str, Column]
+    width = 1
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.sources)
+
+    def truth(self, values: Values) -> tuple[Mask, Mask]:
+        """Where it is true, and where it is unknown."""
+        series = {name: column.as_series(values[name]) for name, column in self.sources.items()}
+        truth = self.expression.select(series)
+        return truth.to_numpy(bool, na_value=False), truth.isna().to_numpy()
+
+    def encode(self, values: Values) -> Floats:
+        return self.truth(values)[0][:, None] - 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Transformed:
+    """A formula's factor, such as `I(age**2)` or `bs(age, df=4)`."""
+
+    factor: Factor
+    sources: Mapping[str, Column]
+    # patsy's codings cannot be pickled, so a worker builds its own.
+    _cache: dict[str, Any] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"factor": self.factor, "sources": self.sources, "_cache": {}}
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.sources)
+
+    @property
+    def width(self) -> int:
+        return len(self._learnt()["centre"])
+
+    def encode(self, values: Values) -> Floats:
+        learnt, known = self._learnt(), self._known(values)
+        chunk = {name: values[name][known] for name in self.sources}
+        if "bs(" in self.factor.code:  # B-splines are not defined beyond their outer knots.
+            chunk = {name: np.clip(chunk[name], *learnt["ranges"][name]) for name in chunk}
+        features = np.zeros((len(known), self.width))
+        if known.any():
+            matrix = learnt["coding"].matrix(self._as_series(chunk))[:, 1:]
+            features[known] = np.where(
+                np.isfinite(matrix), (matrix - learnt["centre"]) / learnt["spread"], 0
+            )
+        return features
+
+    def _known(self, values: Values) -> Mask:
+        return np.logical_and.reduce([~np.isnan(values[name]) for name in self.sources])
+
+    def _as_series(self, values: Values) -> dict[str, Any]:
+        return {name: formula_series(column, values[name]) for name, column in self.sources.items()}
+
+    def _learnt(self) -> dict[str, Any]:
+        if not self._cache:
+            observed = {name: column.values for name, column in self.sources.items()}
+            known = self._known(observed)
+            chunk = self._as_series({name: values[known] for name, values in observed.items()})
+            coding = Coding([[self.factor]], True, lambda: [chunk])
+            matrix = np.ma.masked_invalid(coding.matrix(chunk)[:, 1:])
+            spread = matrix.std(axis=0).filled(0)
+            self._cache.update(
+                coding=coding,
+                centre=matrix.mean(axis=0).filled(0),
+                spread=np.where(spread > 0, spread, 1),
+                ranges={name: (v[known].min(), v[known].max()) for name, v in observed.items()},
+            )
+        return self._cache
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The product of some encoders, and its place in the matrix."""
+
+    encoders: frozenset[Encoder]
+    ordered: tuple[Encoder, ...]
+    span: slice
+
+    @cached_property
+    def columns(self) -> frozenset[str]:
+        return frozenset(name for encoder in self.ordered for name in encoder.columns)
+
+    def encode(self, values: Values) -> Floats:
+        return reduce(_row_products, (encoder.encode(values) for encoder in self.ordered))
+
+
+class Features:
+    """An intercept, then the blocks."""
+
+    def __init__(self, products: Iterable[tuple[Encoder, ...]]) -> None:
+        self.blocks: list[Block] = []
+        prior_sds, seen = [SLOPE_PRIOR_SD], set()
+        for encoders in products:
+            width = int(np.prod([encoder.width for encoder in encoders], dtype=float))
+            if width and frozenset(encoders) not in seen:
+                if len(prior_sds) + width > MAX_FEATURES:
+                    raise SvymiError(
+                        f"The imputation model would have over {MAX_FEATURES:,} predictor columns. "
+                        "Use fewer columns or planned domains, or group the levels of large ones."
+                    )
+                seen.add(frozenset(encoders))
+                span = slice(len(prior_sds), len(prior_sds) + width)
+                self.blocks.append(Block(frozenset(encoders), encoders, span))
+                is_slope = len(encoders) == 1 and not isinstance(encoders[0], Indicators)
+                prior_sds += [SLOPE_PRIOR_SD if is_slope else CELL_PRIOR_SD] * width
+        self.prior_sd = np.array(prior_sds)
+        self.width = len(prior_sds)
+
+    def matrix(self, values: Values) -> Floats:
+        size = len(values[WEIGHT])
+        matrix = np.ones((size, self.width))
+        # A few thousand rows at a time stay in the processor's cache while their columns are filled.
+        for start in range(0, size, 8192):
+            part = {name: column[start : start + 8192] for name, column in values.items()}
+            for block in self.blocks:
+                matrix[start : start + 8192, block.span] = block.encode(part)
+        return matrix
+
+    def using(self, name: str) -> list[Block]:
+        return [block for block in self.blocks if name in block.columns]
+
+
+def _row_products(left: Floats, right: Floats) -> Floats:
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])

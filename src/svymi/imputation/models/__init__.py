@@ -1,0 +1,1 @@
+"""Column models: each draws one variable given the others."""

@@ -1,0 +1,126 @@
+"""Choosing a column's model from its observed values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from svymi.arrays import Floats
+from svymi.data.columns import Column
+from svymi.errors import SvymiError
+from svymi.imputation.models.contract import ModelFactory
+from svymi.imputation.models.normal import NormalModel
+from svymi.imputation.models.ordered import OrderedModel, Scale
+from svymi.imputation.models.sequential import ConstantModel, SequentialModel
+
+MOST_CODES = 10
+LEAST_ZERO_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A model and its name. `equations` counts its regressions, by their share of the rows."""
+
+    name: str
+    start: ModelFactory
+    equations: float = 1.0
+
+
+def looks_coded(observed: Floats, distinct: Floats) -> bool:
+    """Whether numbers are a few whole values, each common enough to be a category of its own."""
+    few = len(distinct) <= min(MOST_CODES, len(observed) / 10)
+    return few and bool((distinct == distinct.round()).all())
+
+
+def choose_model(
+    column: Column,
+    method: str | None,
+    bounds: tuple[float, float] | None,
+    residuals: Callable[[], Floats],
+) -> Choice:
+    """The model that `method` names, or the one that suits the data.
+
+    `residuals` gives those of a plain linear fit, and is called only if the choice turns on them.
+    """
+    observed = column.values[~np.isnan(column.values)]
+    distinct, counts = np.unique(observed, return_counts=True)
+    if not column.is_numeric and method in ("normal", "two_part"):
+        raise SvymiError(f"method={method!r} is for numbers, but {column.name!r} holds categories.")
+    method = method or _suited_method(column, observed, distinct, counts, residuals)
+    if method == "normal" and len(distinct) > 1:
+        start = partial(
+            NormalModel,
+            centre=observed.mean(),
+            spread=observed.std(),
+            bounds=bounds or _natural_bounds(observed),
+            decimals=0 if column.integer else _decimals(observed),
+        )
+        return Choice("normal", start)
+    if method == "two_part" and 0 in distinct and len(distinct) > 1:
+        amount = _ordered(observed[observed != 0])
+        return Choice("two_part", partial(SequentialModel, steps=[0.0], rest=amount.start), 3)
+    return _categorical(observed) if method == "categorical" else _ordered(observed)
+
+
+def _suited_method(
+    column: Column,
+    observed: Floats,
+    distinct: Floats,
+    counts: Floats,
+    residuals: Callable[[], Floats],
+) -> str:
+    if not column.is_numeric:
+        return "ordered" if column.ordered else "categorical"
+    if len(distinct) <= 2:
+        return "categorical"
+    if looks_coded(observed, distinct):
+        # Codes from 1 may be unordered, and the categorical model is right either way.
+        return "ordered" if distinct[0] <= 0 else "categorical"
+    zeros = np.count_nonzero(observed == 0)
+    if zeros >= max(LEAST_ZERO_SHARE * len(observed), 5):
+        return "two_part"
+    untied = len(distinct) >= len(observed) / 2 and counts.max() <= max(3, len(observed) / 100)
+    return "normal" if untied and look_normal(residuals()) else "ordered"
+
+
+def _categorical(observed: Floats) -> Choice:
+    distinct, counts = np.unique(observed, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    *steps, last = distinct[order].tolist()
+    rest = partial(ConstantModel, value=last)
+    if not steps:
+        return Choice("constant", rest, 0)
+    equations = float(counts[order] @ np.arange(1, len(order) + 1) / len(observed))
+    name = "binary" if len(steps) == 1 else "categorical"
+    return Choice(name, partial(SequentialModel, steps=steps, rest=rest), equations)
+
+
+def _ordered(observed: Floats) -> Choice:
+    if len(np.unique(observed)) <= 2:
+        return _categorical(observed)
+    return Choice("ordered", partial(OrderedModel, scale=Scale.of(observed)), 2)
+
+
+def look_normal(values: Floats) -> bool:
+    """Skewness and excess kurtosis are small, give or take two standard errors."""
+    if len(values) < 8 or values.std() == 0:
+        return True
+    standard = (values - values.mean()) / values.std()
+    squares = standard * standard
+    skewness, kurtosis = np.mean(squares * standard), np.mean(squares * squares) - 3
+    error = np.sqrt(6 / len(values))
+    return bool(abs(skewness) < 0.1 + 2 * error and abs(kurtosis) < 0.2 + 4 * error)
+
+
+def _natural_bounds(observed: Floats) -> tuple[float, float]:
+    """Amounts that were never negative stay so, as do shares and percentages below their whole."""
+    if observed.min() < 0:
+        return -np.inf, (0.0 if observed.max() <= 0 else np.inf)
+    near_whole = [whole for whole in (1.0, 100.0) if 0.9 * whole <= observed.max() <= whole]
+    # Above zero, not at it: the analysis may take logarithms.
+    return observed.min() / 10, (near_whole[0] if near_whole else np.inf)
+
+
+def _decimals(observed: Floats) -> int | None:
+    return next((d for d in range(7) if np.array_equal(observed, observed.round(d))), None)

@@ -1,0 +1,59 @@
+"""A measurement whose residuals are normal."""
+
+import numpy as np
+
+from svymi.arrays import Floats
+from svymi.imputation.regression import Layout, NestedRegression
+from svymi.imputation.training import Rows, Training
+from svymi.imputation.truncated import draw_between
+
+
+class NormalModel:
+    """Draws stay within `bounds`, and have `decimals` places if the observed values do."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        rng: np.random.Generator,
+        *,
+        centre: float,
+        spread: float,
+        bounds: tuple[float, float],
+        decimals: int | None,
+    ) -> None:
+        self.regression = NestedRegression(layout, rng)
+        self.centre, self.residual_sd = centre, spread
+        self.bounds, self.decimals = bounds, decimals
+        # Single precision halves the memory of the imputations, where it is fine enough.
+        self.single_precision = decimals is None and abs(centre) < 100 * spread < 1e30
+
+    @property
+    def correlations(self) -> Floats:
+        return self.regression.correlations
+
+    def update(self, training: Training, rng: np.random.Generator) -> None:
+        response = (training.answers.values - self.centre) / self.residual_sd
+        self.regression.update(training, response, rng)
+        response -= self.regression.predict(training)
+        self.residual_sd /= self.regression.rescale(response, rng)
+
+    def draw(self, rows: Rows, rng: np.random.Generator) -> Floats:
+        means = self.centre + self.residual_sd * self.regression.predict(rows)
+        values = means + self.residual_sd * rng.standard_normal(len(means))
+        low, high = self.bounds
+        outside = np.flatnonzero((values < low) | (values > high))
+        if len(outside):
+            limits = ((bound - means[outside]) / self.residual_sd for bound in self.bounds)
+            values[outside] = means[outside] + self.residual_sd * draw_between(*limits, rng=rng)
+        if self.decimals is not None:
+            unit = 10.0**self.decimals
+            values = values.round(self.decimals)
+            low, high = np.ceil(low * unit) / unit, np.floor(high * unit) / unit
+        elif self.single_precision:
+            values = values.astype(np.float32).astype(float)
+        return np.clip(values, low, high)
+
+    def log_likelihood(self, rows: Rows, values: Floats) -> Floats:
+        return (
+            -0.5 * ((values - self.centre) / self.residual_sd - self.regression.predict(rows)) ** 2
+        )

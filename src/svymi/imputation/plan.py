@@ -1,0 +1,224 @@
+"""Everything about an imputation model that is settled before the first draw."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from graphlib import TopologicalSorter
+
+import numpy as np
+import pandas as pd
+
+from svymi.arrays import Floats, Ints, Mask
+from svymi.data.columns import Column, read_column
+from svymi.data.expressions import Expression
+from svymi.design.contract import Grouped
+from svymi.design.fields import read_groups
+from svymi.errors import SvymiError
+from svymi.imputation.features import WEIGHT, Block, Features
+from svymi.imputation.gates import Gate, read_gates
+from svymi.imputation.models.choice import Choice, choose_model
+from svymi.imputation.models.external import StatsmodelsModel
+from svymi.imputation.nested import Hierarchy
+from svymi.imputation.regression import Layout
+from svymi.imputation.screening import require_observed, screen
+from svymi.imputation.specification import Specification
+from svymi.imputation.terms import Terms, declared_categories, informing_outcomes
+
+ROWS_TO_JUDGE_NORMALITY = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A column with a model: it is incomplete, or its likelihood guides one that is.
+
+    Attributes:
+        predictors: The columns whose association with it the model keeps.
+        outcomes: Those whose likelihood weights its draws, instead of predicting it.
+        steady: None of its predictors is ever imputed, so their sums need computing only once.
+    """
+
+    name: str
+    choice: Choice
+    layout: Layout
+    missing: Ints
+    predictors: frozenset[str]
+    outcomes: tuple[str, ...]
+    steady: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Arrays here cover only the modelled rows, whose positions in the frame are `rows`."""
+
+    rows: Ints
+    columns: Mapping[str, Column]
+    hierarchy: Hierarchy
+    features: Features
+    gates: Mapping[str, Gate]
+    targets: Mapping[str, Target]
+
+    @property
+    def observed(self) -> dict[str, Floats]:
+        return {name: column.values for name, column in self.columns.items()}
+
+    @property
+    def incomplete(self) -> list[Target]:
+        return [target for target in self.targets.values() if len(target.missing)]
+
+    @property
+    def seconds_per_sweep(self) -> float:
+        """A rough figure, to decide whether workers and a progress bar are worth having."""
+        equations = sum(target.choice.equations for target in self.targets.values())
+        return equations * (2e-4 + len(self.rows) * (3e-8 + 1.5e-9 * self.features.width))
+
+
+def modelled_rows(frame: pd.DataFrame, weights: Floats, where: str | None) -> Mask:
+    """Rows with a weight that lie in the universe."""
+    weighted = weights > 0
+    if where is None:
+        return weighted
+    universe = observed_truth(frame, weighted, Expression.parse(where, list(frame.columns)))
+    if unknown := np.count_nonzero(universe.isna().to_numpy() & weighted):
+        raise SvymiError(
+            f"where={where!r} is unknown in {unknown:,} row(s), because a column that it uses is "
+            "missing there. Impute without it and pass it to the estimator, or settle those rows "
+            "with .isna() or .notna()."
+        )
+    rows = weighted & universe.to_numpy(bool, na_value=False)
+    if not rows.any():
+        raise SvymiError(f"No row with a positive weight has {where}.")
+    return rows
+
+
+def observed_truth(frame: pd.DataFrame, counted: Mask, expression: Expression) -> pd.Series:
+    columns = (read_column(frame[name], counted) for name in expression.columns)
+    return expression.select({c.name: c.as_series(c.values) for c in columns})
+
+
+def make_plan(
+    frame: pd.DataFrame, sample: Grouped, specification: Specification, resampled: bool = False
+) -> Plan:
+    """Check the data and settle the model. A resample of checked data is not judged again."""
+    counted = modelled_rows(frame, sample.weights, specification.where)
+    rows = np.flatnonzero(counted)
+    categories = declared_categories(specification)
+    columns = {}
+    for name in specification.columns:
+        column = read_column(frame[name], counted)
+        columns[name] = column if counted.all() else column.with_values(column.values[rows])
+        require_observed(columns[name])
+        if not resampled:
+            screen(columns[name], specification, name in categories or not column.is_numeric)
+    # Single precision makes rescaled weights give the very same imputations.
+    relative = (sample.weights[rows] / sample.weights[rows].mean()).astype(np.float32)
+    columns[WEIGHT] = Column(WEIGHT, relative.astype(float))
+    hierarchy = _hierarchy(frame, sample, specification.clusters, counted)
+    builder = _TargetBuilder(specification, columns, hierarchy)
+    return Plan(rows, columns, hierarchy, builder.features, builder.gates, builder.targets())
+
+
+def _hierarchy(
+    frame: pd.DataFrame, sample: Grouped, clusters: tuple[str, ...], counted: Mask
+) -> Hierarchy:
+    size = int(counted.sum())
+    groupings = {name: codes[counted] for name, codes in sample.groupings().items()}
+    named = {name: read_groups(frame[name], "cluster", counted)[0][counted] for name in clusters}
+    # Where each row is its own PSU, the named clusters are the only ones.
+    if len(pd.unique(groupings["PSU"])) == size:
+        del groupings["PSU"]
+    groupings |= dict(sorted(named.items(), key=lambda item: -_spans(item[1], named)))
+    return Hierarchy.build(groupings, size)
+
+
+def _spans(codes: Ints, others: Mapping[str, Ints]) -> int:
+    """How many of the groupings lie wholly within this one."""
+    return sum(pd.Series(codes).groupby(other).nunique().max() == 1 for other in others.values())
+
+
+class _TargetBuilder:
+    def __init__(
+        self, specification: Specification, columns: Mapping[str, Column], hierarchy: Hierarchy
+    ) -> None:
+        self.specification, self.columns, self.hierarchy = specification, columns, hierarchy
+        self.gates = read_gates(specification, columns)
+        self.terms = Terms(specification, columns)
+        self.features = Features(self.terms.products())
+        self.missing = {
+            name: np.flatnonzero(
+                np.isnan(column.values)
+                & (self.gates[name].possible if name in self.gates else True)
+            )
+            for name, column in columns.items()
+        }
+        self.incomplete = {name for name, rows in self.missing.items() if len(rows)}
+        self.outcomes = informing_outcomes(
+            specification.analyses, self.incomplete, set(self.terms.scores)
+        )
+
+    def targets(self) -> dict[str, Target]:
+        """In visiting order: the least missing first, but a gate before its follow-ups."""
+        names = [name for name in self.columns if name in self.incomplete or name in self.outcomes]
+        names.sort(key=lambda name: len(self.missing[name]))
+        gated_by = {n: self.gates[n].condition.columns if n in self.gates else () for n in names}
+        return {
+            n: self._target(n) for n in TopologicalSorter(gated_by).static_order() if n in names
+        }
+
+    def _target(self, name: str) -> Target:
+        outcomes = () if name in self.specification.imputers else self.outcomes.get(name, ())
+        blocks = self._blocks(name, outcomes)
+        active = np.concatenate([[0], *(np.arange(b.span.start, b.span.stop) for b in blocks)])
+        layout = Layout(self.hierarchy, self.features.width, active, self.features.prior_sd[active])
+        used = frozenset().union(*(block.columns for block in blocks))
+        steady = not used & self.incomplete and not (outcomes and name in self.incomplete)
+        # A constant column makes no feature, yet it is in the model.
+        constant = {other for other, encoder in self.terms.main.items() if not encoder.width}
+        predictors = used.union(outcomes, constant, self._follow_ups(name)) - {WEIGHT}
+        choice = self._choice(name, active, used)
+        return Target(name, choice, layout, self.missing[name], predictors, outcomes, steady)
+
+    def _follow_ups(self, name: str) -> list[str]:
+        return [other for other, gate in self.gates.items() if name in gate.upstream]
+
+    def _blocks(self, name: str, outcomes: tuple[str, ...]) -> list[Block]:
+        # A follow-up is empty exactly where its gate is shut, so it would freeze the gate's draws.
+        barred = {name, *outcomes, *self._follow_ups(name)}
+        blocks = [block for block in self.features.blocks if not block.columns & barred]
+        if name in self.specification.formulas:
+            wanted = set(map(frozenset, self.terms.products_of(self.specification.formulas[name])))
+            return [b for b in blocks if b.encoders in wanted or b.columns == {WEIGHT}]
+        allowed = self.specification.rule(name).predictors
+        return blocks if allowed is None else [b for b in blocks if b.columns <= {*allowed, WEIGHT}]
+
+    def _choice(self, name: str, active: Ints, used: frozenset[str]) -> Choice:
+        column, rule = self.columns[name], self.specification.rule(name)
+        observed = np.flatnonzero(~np.isnan(column.values))
+        if imputer := self.specification.imputers.get(name):
+            recode = not column.is_numeric or len(np.unique(column.values[observed])) == 2
+            start = partial(
+                StatsmodelsModel,
+                imputer=imputer,
+                observed=observed,
+                missing=self.missing[name],
+                recode=recode,
+            )
+            return Choice(f"statsmodels {imputer.model_class.__name__}", start, 20)
+        grouped = column.is_numeric and name in declared_categories(self.specification)
+        method = rule.method or ("categorical" if grouped else None)
+        return choose_model(
+            column, method, rule.bounds, lambda: self._residuals(name, observed, active, used)
+        )
+
+    def _residuals(self, name: str, observed: Ints, active: Ints, used: frozenset[str]) -> Floats:
+        """Of least squares on some rows, complete ones if there are enough."""
+        rows = observed[:: max(1, len(observed) // ROWS_TO_JUDGE_NORMALITY)]
+        gaps = sum(
+            (np.isnan(self.columns[other].values[rows]) for other in used), np.zeros(len(rows))
+        )
+        if np.count_nonzero(gaps == 0) > max(10 * len(active), len(rows) / 5):
+            rows = rows[gaps == 0]
+        values = {other: column.values[rows] for other, column in self.columns.items()}
+        matrix = self.features.matrix(values)[:, active]
+        gram = matrix.T @ matrix + np.diag(self.features.prior_sd[active] ** -2)
+        centred = values[name] - values[name].mean()
+        return centred - matrix @ np.linalg.solve(gram, centred @ matrix)

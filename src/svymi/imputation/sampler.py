@@ -1,0 +1,168 @@
+"""The draws of one chain, on arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from svymi.arrays import Floats, Ints, Mask
+from svymi.errors import SvymiError
+from svymi.imputation.features import Values
+from svymi.imputation.gates import Gate
+from svymi.imputation.models.contract import ColumnModel
+from svymi.imputation.plan import Plan, Target
+from svymi.imputation.training import Answers, Rows, Training
+
+PROPOSALS = 8
+ROWS_AT_ONCE = 10_000
+STARTING_TRIES = 2000
+
+
+@dataclass
+class ChainState:
+    """All that a chain needs to go on, in this process or another."""
+
+    rng: np.random.Generator
+    models: dict[str, ColumnModel]
+    imputed: dict[str, Floats]
+
+
+class Sampler:
+    def __init__(self, plan: Plan, state: ChainState) -> None:
+        self.plan, self.state = plan, state
+        self.values = _completed_values(plan, state.imputed)
+        self.matrix = plan.features.matrix(self.values)
+        self._answers: dict[str, tuple[Ints, Answers]] = {}
+        self._trainings: dict[str, Training] = {}
+        self._blocks = {name: plan.features.using(name) for name in plan.targets}
+
+    def draw_parameters(self, name: str) -> None:
+        self.state.models[name].update(self._training(self.plan.targets[name]), self.state.rng)
+
+    def draw_values(self, name: str) -> Floats:
+        """New values for the column's missing cells; NaN where its gate is shut."""
+        target, model = self.plan.targets[name], self.state.models[name]
+        draws = model.draw(self.rows(target.missing), self.state.rng)
+        asked = _asked(self.plan, self.values, target)
+        follow_ups = [gate for gate in self.plan.gates.values() if name in gate.condition.columns]
+        guided = np.full(len(draws), bool(target.outcomes))
+        for gate in follow_ups:
+            guided |= gate.forced[target.missing]
+        positions = np.flatnonzero(guided & asked)
+        for start in range(0, len(positions), ROWS_AT_ONCE):
+            part = positions[start : start + ROWS_AT_ONCE]
+            draws[part] = self._guided_draw(target, target.missing[part], follow_ups)
+        draws[~asked] = np.nan
+        return draws
+
+    def store(self, name: str, draws: Floats) -> None:
+        rows = self.plan.targets[name].missing
+        self.state.imputed[name] = self.values[name][rows] = draws
+        for block in self._blocks[name]:
+            values = {column: self.values[column][rows] for column in block.columns}
+            self.matrix[rows, block.span] = block.encode(values)
+
+    def rows(self, positions: Ints) -> Rows:
+        return Rows(self.matrix, self.plan.hierarchy.cluster).take(positions)
+
+    def _training(self, target: Target) -> Training:
+        name, hierarchy = target.name, self.plan.hierarchy
+        if name in self._trainings:
+            return self._trainings[name]
+        if target.outcomes or name not in self._answers:
+            # Without the outcome as a predictor, the observed rows alone are a selected sample.
+            values = self.values[name] if target.outcomes else self.plan.columns[name].values
+            known = np.flatnonzero(~np.isnan(values))
+            self._answers[name] = known, Answers(values[known], hierarchy.cluster[known], hierarchy)
+        known, answers = self._answers[name]
+        training = Training(answers, self.matrix.take(known, axis=0))
+        if target.steady:
+            self._trainings[name] = training
+        return training
+
+    def _guided_draw(self, target: Target, rows: Ints, follow_ups: list[Gate]) -> Floats:
+        """Choose among the current value and fresh proposals, by how well each fits its row.
+
+        With the current value among the candidates this leaves the exact conditional invariant.
+        """
+        name, rng = target.name, self.state.rng
+        repeated = np.tile(rows, PROPOSALS + 1)
+        candidates = self.rows(repeated)
+        proposed = self.state.models[name].draw(candidates, rng)
+        current = self.values[name][rows]
+        proposed[: len(rows)] = np.where(np.isnan(current), proposed[: len(rows)], current)
+        values = {other: column[repeated] for other, column in self.values.items()} | {
+            name: proposed
+        }
+        scores = rng.gumbel(size=len(repeated))
+        for block in self._blocks[name]:
+            candidates.matrix[:, block.span] = block.encode(values)
+        for outcome in target.outcomes:
+            known = np.flatnonzero(~np.isnan(values[outcome]))
+            model = self.state.models[outcome]
+            scores[known] += model.log_likelihood(candidates.take(known), values[outcome][known])
+        for gate in follow_ups:
+            scores[gate.forced[repeated] & ~gate.condition.truth(values)[0]] = -np.inf
+        best = scores.reshape(PROPOSALS + 1, -1).argmax(axis=0)
+        return proposed[best * len(rows) + np.arange(len(rows))]
+
+
+def start_chain(plan: Plan, rng: np.random.Generator) -> ChainState:
+    """Fill each missing cell with a random observed value that the skip rules allow."""
+    donors = {
+        t.name: np.delete(plan.columns[t.name].values, t.missing) for t in plan.targets.values()
+    }
+    donors = {name: values[~np.isnan(values)] for name, values in donors.items()}
+    imputed = {t.name: rng.choice(donors[t.name], len(t.missing)) for t in plan.targets.values()}
+    for _ in range(STARTING_TRIES):
+        values = _completed_values(plan, imputed)
+        clashes = list(_clashes(plan, values))
+        if not clashes:
+            break
+        for name, rows in clashes:
+            for source in plan.gates[name].condition.columns:
+                if source in imputed:
+                    redraw = np.isin(plan.targets[source].missing, rows)
+                    imputed[source][redraw] = rng.choice(np.unique(donors[source]), redraw.sum())
+    else:
+        name, rows = clashes[0]
+        raise SvymiError(
+            f"In {len(rows):,} row(s), no imputation can make the rule for {name!r} hold, though "
+            "the observed answers need it to. Look for answers that contradict each other."
+        )
+    for target in plan.targets.values():
+        imputed[target.name][~_asked(plan, values, target)] = np.nan
+        values[target.name][target.missing] = imputed[target.name]
+    models = {
+        name: target.choice.start(target.layout, rng) for name, target in plan.targets.items()
+    }
+    return ChainState(rng, models, imputed)
+
+
+def _completed_values(plan: Plan, imputed: Values) -> dict[str, Floats]:
+    values = plan.observed
+    for name, target in plan.targets.items():
+        values[name] = values[name].copy()
+        values[name][target.missing] = imputed[name]
+    return values
+
+
+def _clashes(plan: Plan, values: Values) -> Iterator[tuple[str, Ints]]:
+    for name, gate in plan.gates.items():
+        rows = np.flatnonzero(gate.forced)
+        if len(rows) and not (holds := _holds(gate, values, rows)).all():
+            yield name, rows[~holds]
+
+
+def _asked(plan: Plan, values: Values, target: Target) -> Mask:
+    """Which of the target's missing cells lie behind an open gate."""
+    asked = np.ones(len(target.missing), dtype=bool)
+    if (gate := plan.gates.get(target.name)) and (
+        uncertain := gate.uncertain[target.missing]
+    ).any():
+        asked[uncertain] = _holds(gate, values, target.missing[uncertain])
+    return asked
+
+
+def _holds(gate: Gate, values: Values, rows: Ints) -> Mask:
+    return gate.condition.truth({name: values[name][rows] for name in gate.condition.columns})[0]

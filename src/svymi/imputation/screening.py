@@ -1,0 +1,95 @@
+"""Refusing columns that would make an imputation model meaningless."""
+
+import re
+
+import numpy as np
+
+from svymi.arrays import Floats
+from svymi.data.columns import Column
+from svymi.errors import SvymiError, listing
+from svymi.imputation.specification import Specification
+
+MAX_LEVELS = 200
+IDENTIFIER_NAME = re.compile(
+    r"(.*[_. ])?(id|seqn|key|caseid|rowid|index)|unnamed: \d+", re.IGNORECASE
+)
+NEGATIVE_CODES = (-9999, -999, -99, -98, -97, -88, -77, -9, -8, -7)
+HIGH_CODES = [
+    int(digit * n + last) for n in range(1, 8) for digit, last in ("99", "98", "97", "88", "77")
+]
+
+
+def require_observed(column: Column) -> None:
+    if np.isnan(column.values).all():
+        raise SvymiError(
+            f"Column {column.name!r} has no observed value in the {len(column.values):,} rows to be "
+            "modelled, so there is nothing to impute it from. Leave it out."
+        )
+
+
+def screen(column: Column, specification: Specification, categorical: bool) -> None:
+    """Check a column's observed values in the modelled rows."""
+    name, rule = column.name, specification.rule(column.name)
+    observed = column.values[~np.isnan(column.values)]
+    distinct, counts = np.unique(observed, return_counts=True)
+    if categorical:
+        _screen_levels(column, distinct, len(observed))
+    if rule.bounds is not None:
+        _require_within(column, distinct, rule.bounds)
+    elif column.is_numeric:
+        if name in specification.listed:
+            _refuse_identifier(name, distinct, len(column.values), specification.by_default)
+        if codes := _missing_value_codes(distinct, counts):
+            raise SvymiError(
+                f"Column {name!r} has the value(s) {listing(codes)}, far from the rest, which look "
+                f"like codes for a missing answer. Use .replace({codes}, numpy.nan). If they are "
+                f"real, say so with rules={{{name!r}: svymi.Rule(bounds=({distinct[0]:.10g}, None))}}."
+            )
+
+
+def _screen_levels(column: Column, distinct: Floats, answers: int) -> None:
+    nearly_unique = len(distinct) >= 20 and len(distinct) > answers / 2 and not column.ordered
+    if len(distinct) > MAX_LEVELS or nearly_unique:
+        raise SvymiError(
+            f"Column {column.name!r} has {len(distinct):,} different labels in {answers:,} answers "
+            f"({listing(column.labels_of(distinct[:3]))}, ...), like an identifier or free text; "
+            f"the limit is {MAX_LEVELS}. Leave it out, group its labels, or pass it as clusters=."
+        )
+
+
+def _require_within(column: Column, distinct: Floats, bounds: tuple[float, float]) -> None:
+    if not column.is_numeric:
+        raise SvymiError(f"bounds are for numbers, but {column.name!r} holds categories.")
+    outside = distinct[(distinct < bounds[0]) | (distinct > bounds[1])]
+    if len(outside):
+        raise SvymiError(
+            f"Column {column.name!r} has observed values outside its bounds {bounds}: "
+            f"{listing(outside)}. Correct them, make them missing, or widen the bounds."
+        )
+
+
+def _refuse_identifier(name: str, distinct: Floats, size: int, by_default: bool) -> None:
+    if size < 20 or len(distinct) < size or (distinct != distinct.round()).any():
+        return
+    if IDENTIFIER_NAME.fullmatch(name) or (by_default and np.ptp(distinct) < 5 * size):
+        raise SvymiError(
+            f"Column {name!r} has a different whole number in every row, like an identifier. "
+            "List the columns to model without it; the others are carried along unchanged."
+        )
+
+
+def _missing_value_codes(distinct: Floats, counts: Floats) -> list[int]:
+    """Conventional codes, such as -9 or 999, that stand apart from every other value."""
+    low, high = np.isin(distinct, NEGATIVE_CODES), np.isin(distinct, HIGH_CODES)
+    others = distinct[~low & ~high]
+    if not len(others):
+        return []
+    negative = low & (others[0] >= 0)
+    # 77 or 99 alone can be an ordinary outlier.
+    beyond = high & (distinct > 1.5 * others[-1]) & (counts.sum() >= 30)
+    beyond &= (counts > 1) | (distinct > max(100, 2 * others[-1]))
+    # NHANES codes refusals of short scales as 7 and "don't know" as 9.
+    scale = distinct[~np.isin(distinct, (7, 9)) & ~negative & ~beyond]
+    is_short_scale = 2 <= len(scale) <= 5 and np.array_equal(scale, np.arange(1, len(scale) + 1))
+    refusals = np.isin(distinct, (7, 9)) & is_short_scale & (counts.sum() >= 100)
+    return distinct[negative | beyond | refusals].astype(int).tolist()

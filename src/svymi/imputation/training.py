@@ -1,0 +1,94 @@
+"""The rows that a column model is fitted to, with their sums computed once."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from svymi.arrays import Floats, Ints, Mask
+from svymi.imputation.nested import Hierarchy
+
+Derived = TypeVar("Derived")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The predictors and the cluster of some rows."""
+
+    matrix: Floats
+    cluster: Ints
+
+    def take(self, positions: Ints) -> "Rows":
+        return Rows(self.matrix.take(positions, axis=0), self.cluster[positions])
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """A variable's values. They outlive a sweep, so what follows from them alone is kept."""
+
+    values: Floats
+    cluster: Ints
+    hierarchy: Hierarchy
+    _derived: dict[Hashable, Any] = field(default_factory=dict)
+
+    def derive(self, key: Hashable, compute: Callable[[Floats], Derived]) -> Derived:
+        if key not in self._derived:
+            self._derived[key] = compute(self.values)
+        return self._derived[key]
+
+    def totals(self, values: Floats) -> Floats:
+        return np.bincount(self.cluster, values, self.hierarchy.cluster_count)
+
+    @cached_property
+    def counts(self) -> Floats:
+        return self.totals(np.ones(len(self.values)))
+
+    @cached_property
+    def summing(self) -> sparse.csc_array:
+        size = len(self.values)
+        shape = (self.hierarchy.cluster_count, size)
+        return sparse.csc_array((np.ones(size), self.cluster, np.arange(size + 1)), shape)
+
+    @cached_property
+    def precision_hints(self) -> tuple[Floats, Floats]:
+        """For each level, a typical group mean's sampling SD, and the df for its variance."""
+        counts, noise, degrees = self.counts, [], []
+        for firsts in self.hierarchy.first_children:
+            groups = np.count_nonzero(counts)
+            counts = np.add.reduceat(counts, firsts)
+            noise.append(np.sqrt(groups / len(self.values)))
+            degrees.append(max(groups - np.count_nonzero(counts), 1))
+        return np.array(noise), np.array(degrees, dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    answers: Answers
+    matrix: Floats
+    _without: dict[float, "Training"] = field(default_factory=dict)
+
+    @cached_property
+    def gram(self) -> Floats:
+        return self.matrix.T @ self.matrix
+
+    @cached_property
+    def sums(self) -> Floats:
+        return self.answers.summing @ self.matrix
+
+    def without(self, value: float) -> "Training":
+        """The rows with any other answer."""
+        if value not in self._without:
+            whole = self.answers
+
+            def others(values: Floats) -> tuple[Ints, Answers]:
+                kept: Mask = values != value
+                return np.flatnonzero(kept), Answers(
+                    values[kept], whole.cluster[kept], whole.hierarchy
+                )
+
+            positions, answers = whole.derive(("without", value), others)
+            self._without[value] = Training(answers, self.matrix.take(positions, axis=0))
+        return self._without[value]

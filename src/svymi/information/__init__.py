@@ -1,0 +1,1 @@
+"""What missingness costs, after He, Kim and Graham."""

@@ -1,0 +1,35 @@
+"""How much a pooled result would change with another m imputations."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from svymi.arrays import Floats
+from svymi.pooling.analyses import Analyses
+
+
+def estimate_error(analyses: Analyses) -> Floats:
+    """√(B/m)."""
+    return np.sqrt(analyses.between / analyses.m)
+
+
+def se_error(analyses: Analyses) -> Floats:
+    """From var(T) = var(W) + 2((1 + 1/m)B)²/(m − 1), by the delta method.
+
+    For a bootstrap variance on ν df of its own, it is SE/√(2ν).
+    """
+    if analyses.resampled is not None:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.sqrt(
+                analyses.variance * np.abs(1 / analyses.df - 1 / analyses.df_complete) / 2
+            )
+    fmi = analyses.fmi
+    relative = (1 - fmi) ** 2 * analyses.within_noise + 2 * fmi**2 / max(analyses.m - 1, 1)
+    return np.sqrt(analyses.variance * relative) / 2
+
+
+def fmi_interval(analyses: Analyses) -> tuple[Floats, Floats]:
+    """95% limits for the FMI. B/W is taken as a scaled χ², on m − 1 df less what W's noise costs."""
+    df = 1 / (1 / max(analyses.m - 1, 1) + analyses.within_noise / 2)
+    fmi = analyses.fmi
+    low, high = (fmi / (fmi + (1 - fmi) * chdtri(df, tail) / df) for tail in (0.025, 0.975))
+    return low, high

@@ -1,0 +1,1 @@
+"""Combining imputations: pure functions on arrays."""

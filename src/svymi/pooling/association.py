@@ -1,0 +1,29 @@
+"""A pooled, design-based test of independence in a two-way table."""
+
+import numpy as np
+
+from svymi.arrays import Floats
+from svymi.pooling.joint import FTest
+from svymi.pooling.rubin import barnard_rubin_df
+
+
+def rao_scott(table: Floats, within: Floats, between: Floats, m: int, df_complete: float) -> FTest:
+    """Rao and Scott's (1984) second-order F, on the pooled cell proportions and their T.
+
+    Pearson's X² is divided by the trace of Δ, the design effects of the table's interaction
+    contrasts. It has d = tr(Δ)²/tr(Δ²) and dν degrees of freedom. ν is Barnard and Rubin's, at the
+    share of tr(Δ) that is due to imputation. The sample size cancels.
+    """
+    rows, columns = table.shape
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0))
+    pearson = float(np.sum((table - expected) ** 2 / expected))
+    contrasts = np.kron(np.diff(np.eye(rows)), np.diff(np.eye(columns)))
+    cells = table.ravel()
+    scaled = contrasts * np.divide(1, cells, out=np.zeros(len(cells)), where=cells > 0)[:, None]
+    multinomial = np.linalg.pinv(contrasts.T @ scaled, hermitian=True)
+    imputation = multinomial @ scaled.T @ ((1 + 1 / m) * between) @ scaled
+    effects = multinomial @ scaled.T @ within @ scaled + imputation
+    trace = float(np.trace(effects))
+    df_num = trace**2 / float(np.trace(effects @ effects))
+    df = barnard_rubin_df(np.trace(imputation) / trace, m - 1, np.array(df_complete))
+    return FTest(pearson / trace, df_num, df_num * float(df))
