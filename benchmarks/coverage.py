@@ -44,20 +44,32 @@ def stock(frame, blanks, scenario, rng):
     predictors = [name for name in ("y", "x", "z", "g", "small") if name in named.split()]
     predictors += ["w"] * (frame["w"].nunique() > 1)
     for name in blanks:
-        chain.set_imputer(name, " + ".join(["1", *(other for other in predictors if other != name)]))
+        chain.set_imputer(
+            name, " + ".join(["1", *(other for other in predictors if other != name)])
+        )
     # With one incomplete column, successive draws are already independent.
     spacing = {"burn_in": 0, "thin": 1} if blanks.shape[1] == 1 else {"burn_in": 5, "thin": 2}
-    table = analyse(svymi.ImputedSurvey.from_mice(chain, DESIGN, **spacing), scenario, categories is not None).to_frame()
-    return table if categories is None else table.rename(index=lambda code: categories.categories[int(code)])
+    table = analyse(
+        svymi.ImputedSurvey.from_mice(chain, DESIGN, **spacing), scenario, categories is not None
+    ).to_frame()
+    return (
+        table
+        if categories is None
+        else table.rename(index=lambda code: categories.categories[int(code)])
+    )
 
 
 def one_sample(name, number, with_stock):
     scenario, rng = SCENARIOS[name], np.random.default_rng([zlib.crc32(name.encode()), number])
     frame, chances = scenario.draw(rng, 1)
-    blanks = pd.DataFrame({column: rng.random(len(frame)) < chance for column, chance in chances.items()})
+    blanks = pd.DataFrame(
+        {column: rng.random(len(frame)) < chance for column, chance in chances.items()}
+    )
     incomplete = frame.assign(**{column: frame[column].mask(blanks[column]) for column in blanks})
     tables = {
-        "svymi": svymi.fit(scenario.formula, incomplete, DESIGN, seed=rng, **scenario.options).to_frame(),
+        "svymi": svymi.fit(
+            scenario.formula, incomplete, DESIGN, seed=rng, **scenario.options
+        ).to_frame(),
         "complete": complete_data(frame, scenario),
     }
     if with_stock and scenario.stock_can_run:
@@ -85,15 +97,23 @@ def study(name, samples, with_stock):
     population, _ = scenario.draw(np.random.default_rng(0), TRUTH_SCALE)
     truths = complete_data(population, scenario)["estimate"]
     found = Parallel(n_jobs=-1)(delayed(one_sample)(name, n, with_stock) for n in range(samples))
-    results = pd.DataFrame([row for rows in found for row in rows], columns=["method", "place", *COLUMNS])
+    results = pd.DataFrame(
+        [row for rows in found for row in rows], columns=["method", "place", *COLUMNS]
+    )
     for place, label in enumerate(scenario.labels):
         groups = results[results["place"] == place].groupby("method")
         figures = {method: performance(rows, truths[label]) for method, rows in groups}
         cells = [
-            "{coverage:.1f}, {bias:+.2f}, {variance:.2f}".format(**figures[method]) if method in figures else "-"
+            "{coverage:.1f}, {bias:+.2f}, {variance:.2f}".format(**figures[method])
+            if method in figures
+            else "-"
             for method in ("svymi", "complete", "MICEData")
         ]
-        yield [name + (f": {label}" if len(scenario.labels) > 1 else ""), f"{figures['svymi']['fmi']:.3f}", *cells]
+        yield [
+            name + (f": {label}" if len(scenario.labels) > 1 else ""),
+            f"{figures['svymi']['fmi']:.3f}",
+            *cells,
+        ]
 
 
 def main():
@@ -109,7 +129,14 @@ def main():
                 print(*row, sep=" | ", flush=True)
                 rows.append(row)
     print("\nCoverage in %, bias in SDs of the estimate, estimated over true variance\n")
-    print(tabulate(rows, ["Scenario", "FMI", "svymi", "Complete data", "MICEData"], "pipe", disable_numparse=True))
+    print(
+        tabulate(
+            rows,
+            ["Scenario", "FMI", "svymi", "Complete data", "MICEData"],
+            "pipe",
+            disable_numparse=True,
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -116,14 +116,18 @@ def top_coded_amount(rng, scale):
 
 def count(rng, scale):
     frame = sample(rng, scale)
-    rate = np.exp(0.5 + 0.4 * frame["x"] + effects(rng, frame, 0.2, 0.2)) * rng.gamma(3, 1 / 3, len(frame))
+    rate = np.exp(0.5 + 0.4 * frame["x"] + effects(rng, frame, 0.2, 0.2)) * rng.gamma(
+        3, 1 / 3, len(frame)
+    )
     return frame.assign(y=rng.poisson(rate)), {"y": by(frame["x"])}
 
 
 def small_domain(rng, scale):
     frame = sample(rng, scale)
     frame["small"] = (rng.random(len(frame)) < 0.06).astype(int)
-    return frame.assign(y=frame["small"] + 0.5 * frame["x"] + noise(rng, frame)), {"y": by(frame["x"])}
+    return frame.assign(y=frame["small"] + 0.5 * frame["x"] + noise(rng, frame)), {
+        "y": by(frame["x"])
+    }
 
 
 def logistic_covariate(rng, scale):
@@ -142,7 +146,9 @@ def skewed_covariate(rng, scale):
 
 def interaction(rng, scale):
     frame = sample(rng, scale)
-    frame["y"] = 0.3 * frame["x"] + 0.5 * frame["g"] + 0.8 * frame["x"] * frame["g"] + noise(rng, frame)
+    frame["y"] = (
+        0.3 * frame["x"] + 0.5 * frame["g"] + 0.8 * frame["x"] * frame["g"] + noise(rng, frame)
+    )
     return frame, {"x": by(frame["y"])}
 
 
@@ -155,7 +161,9 @@ def squared_term(rng, scale):
 def several_incomplete(rng, scale):
     frame = sample(rng, scale)
     frame["z"] = 0.5 * frame["x"] + noise(rng, frame)
-    frame["g"] = (rng.random(len(frame)) < expit(0.6 * frame["x"] + effects(rng, frame))).astype(int)
+    frame["g"] = (rng.random(len(frame)) < expit(0.6 * frame["x"] + effects(rng, frame))).astype(
+        int
+    )
     frame["y"] = 0.5 * frame["x"] + 0.4 * frame["z"] + 0.5 * frame["g"] + noise(rng, frame)
     return frame, {"y": 0.7 * by(frame["x"]), "z": 0.7 * by(-frame["x"]), "g": 0.2}
 
@@ -184,13 +192,17 @@ SCENARIOS = {
     "Missing at random on x": Scenario(at_random_on_covariate, "y ~ 1", ("y",), WITH_X),
     "Wholly missing clusters": Scenario(missing_clusters, "y ~ 1", ("y",)),
     "Rare binary (3%)": Scenario(rare_binary, "y ~ 1", (True,), WITH_X),
-    "Five unordered levels": Scenario(five_levels, "y ~ 1", ("b", "e"), WITH_X, stock_can_run=False),
+    "Five unordered levels": Scenario(
+        five_levels, "y ~ 1", ("b", "e"), WITH_X, stock_can_run=False
+    ),
     "Ordered category": Scenario(ordered_category, "y ~ 1", ("a", "e"), WITH_X),
     "Skewed amount with zeros": Scenario(amount_with_zeros, "y ~ 1", ("y",), WITH_X),
     "Top-coded amount": Scenario(top_coded_amount, "y ~ 1", ("y",), WITH_X),
     "Overdispersed count": Scenario(count, "y ~ 1", ("y",), WITH_X),
     "Small domain (6%)": Scenario(small_domain, "y ~ 1", ((1, "y"),), {**WITH_X, "by": "small"}),
-    "Logistic, incomplete covariate": Scenario(logistic_covariate, "y ~ x + g", ("x",), {"family": "binomial"}),
+    "Logistic, incomplete covariate": Scenario(
+        logistic_covariate, "y ~ x + g", ("x",), {"family": "binomial"}
+    ),
     "Skewed incomplete covariate": Scenario(skewed_covariate, "y ~ x", ("x",)),
     "Interaction": Scenario(interaction, "y ~ x * g", ("x:g",)),
     "Squared term": Scenario(squared_term, "y ~ x + I(x ** 2)", ("I(x ** 2)",)),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -260,7 +261,7 @@ def _categorical(
         )
         terms = {t: [p - 1 for p in ps] for t, ps in terms.items() if t != "Intercept"}
         terms["thresholds"] = list(range(len(names) - 1, len(names) + len(labels) - 2))
-        names = names[1:] + [f"{low}|{high}" for low, high in zip(labels, labels[1:], strict=False)]
+        names = names[1:] + [f"{low}|{high}" for low, high in pairwise(labels)]
 
     def arrays(data: CompletedData, imputation: int, rows: Ints) -> tuple[Floats, ...]:
         matrix = predictors.matrix(predictors.chunk(data, imputation, rows), len(rows))

@@ -66,6 +66,25 @@ class Coding:
         return np.asarray(matrix)
 
 
+class FactorCoding(Coding):
+    """One factor's columns beside an intercept, quick enough to compute in every sweep."""
+
+    def __init__(self, factor: Factor, chunk: Chunk) -> None:
+        super().__init__([[factor]], True, lambda: [chunk])
+        (self._factor_info,) = self._info.factor_infos.values()
+        calls_methods = factor.borrowed or any(
+            f"{alias(name)}." in factor.code for name in factor.columns
+        )
+        floats = all(series.dtype.kind in "if" for series in chunk.values())
+        self.takes_arrays = self._factor_info.type == "numerical" and floats and not calls_methods
+
+    def from_arrays(self, values: Mapping[str, Floats]) -> Floats:
+        """The factor's columns without pandas or patsy's checks, where `takes_arrays`."""
+        with np.errstate(all="ignore"):
+            result = self._factor_info.factor.eval(self._factor_info.state, _aliased(values))
+        return np.asarray(result, dtype=float).reshape(-1, len(self.names) - 1)
+
+
 def evaluate_factor(factor: Factor, chunk: Chunk) -> Any:
     """The factor's value, before patsy codes it. `C(...)` gives a Categorical."""
     environment = patsy.EvalEnvironment([_namespace([factor])])
@@ -89,7 +108,7 @@ class _AliasedFactor(patsy.EvalFactor):
         return self._label
 
 
-def _aliased(chunk: Chunk) -> dict[str, pd.Series]:
+def _aliased(chunk: Mapping[str, Any]) -> dict[str, Any]:
     return {alias(name): series for name, series in chunk.items()}
 
 

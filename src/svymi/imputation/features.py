@@ -5,7 +5,7 @@ main effect or an interaction. When a column is imputed, only its blocks are com
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, Protocol, TypeAlias
 
@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from svymi.arrays import Floats, Mask
-from svymi.data.coding import Coding, formula_series
+from svymi.data.coding import FactorCoding, formula_series
 from svymi.data.columns import Column
 from svymi.data.expressions import Expression
 from svymi.data.formulas import Factor
@@ -142,60 +142,51 @@ class Condition:
         return self.truth(values)[0][:, None] - 0.5
 
 
-@dataclass(frozen=True, eq=False)
 class Transformed:
-    """A formula's factor, such as `I(age**2)` or `bs(age, df=4)`."""
+    """A formula's factor, such as `I(age**2)` or `bs(age, df=4)`, coded from the observed rows."""
 
-    factor: Factor
-    sources: Mapping[str, Column]
-    # patsy's codings cannot be pickled, so a worker builds its own.
-    _cache: dict[str, Any] = field(default_factory=dict)
+    def __init__(self, factor: Factor, sources: Mapping[str, Column]) -> None:
+        self.factor, self.sources, self.columns = factor, sources, tuple(sources)
+        known = self._known({name: column.values for name, column in sources.items()})
+        observed = {name: column.values[known] for name, column in sources.items()}
+        if not known.any():
+            raise SvymiError(f"No row has observed values for all the columns of {factor.label!r}.")
+        # B-splines are not defined beyond their outer knots.
+        self._limits = {n: (v.min(), v.max()) for n, v in observed.items() if "bs(" in factor.code}
+        self._coding = FactorCoding(factor, self._as_series(observed))
+        matrix = np.ma.masked_invalid(self._unscaled(observed))
+        spread = matrix.std(axis=0).filled(0)
+        self._centre, self._spread = matrix.mean(axis=0).filled(0), np.where(spread > 0, spread, 1)
+        self.width = len(spread)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"factor": self.factor, "sources": self.sources, "_cache": {}}
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(self.sources)
-
-    @property
-    def width(self) -> int:
-        return len(self._learnt()["centre"])
+    def __reduce__(self) -> tuple[Any, ...]:
+        # patsy's codings cannot be pickled, so a worker builds its own.
+        return Transformed, (self.factor, self.sources)
 
     def encode(self, values: Values) -> Floats:
-        learnt, known = self._learnt(), self._known(values)
-        chunk = {name: values[name][known] for name in self.sources}
-        if "bs(" in self.factor.code:  # B-splines are not defined beyond their outer knots.
-            chunk = {name: np.clip(chunk[name], *learnt["ranges"][name]) for name in chunk}
+        known = self._known(values)
         features = np.zeros((len(known), self.width))
         if known.any():
-            matrix = learnt["coding"].matrix(self._as_series(chunk))[:, 1:]
+            matrix = self._unscaled({name: values[name][known] for name in self.sources})
             features[known] = np.where(
-                np.isfinite(matrix), (matrix - learnt["centre"]) / learnt["spread"], 0
+                np.isfinite(matrix), (matrix - self._centre) / self._spread, 0
             )
         return features
+
+    def _unscaled(self, values: Values) -> Floats:
+        values = {
+            **values,
+            **{name: values[name].clip(*ends) for name, ends in self._limits.items()},
+        }
+        if self._coding.takes_arrays:
+            return self._coding.from_arrays(values)
+        return self._coding.matrix(self._as_series(values))[:, 1:]
 
     def _known(self, values: Values) -> Mask:
         return np.logical_and.reduce([~np.isnan(values[name]) for name in self.sources])
 
     def _as_series(self, values: Values) -> dict[str, Any]:
         return {name: formula_series(column, values[name]) for name, column in self.sources.items()}
-
-    def _learnt(self) -> dict[str, Any]:
-        if not self._cache:
-            observed = {name: column.values for name, column in self.sources.items()}
-            known = self._known(observed)
-            chunk = self._as_series({name: values[known] for name, values in observed.items()})
-            coding = Coding([[self.factor]], True, lambda: [chunk])
-            matrix = np.ma.masked_invalid(coding.matrix(chunk)[:, 1:])
-            spread = matrix.std(axis=0).filled(0)
-            self._cache.update(
-                coding=coding,
-                centre=matrix.mean(axis=0).filled(0),
-                spread=np.where(spread > 0, spread, 1),
-                ranges={name: (v[known].min(), v[known].max()) for name, v in observed.items()},
-            )
-        return self._cache
 
 
 @dataclass(frozen=True, eq=False)

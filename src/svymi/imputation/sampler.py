@@ -14,6 +14,8 @@ from svymi.imputation.plan import Plan, Target
 from svymi.imputation.training import Answers, Rows, Training
 
 PROPOSALS = 8
+# Proposals are wider than the model, so that a row with an extreme outcome can reach its values.
+WIDEN = 2.0
 ROWS_AT_ONCE = 10_000
 STARTING_TRIES = 2000
 
@@ -42,7 +44,7 @@ class Sampler:
     def draw_values(self, name: str) -> Floats:
         """New values for the column's missing cells; NaN where its gate is shut."""
         target, model = self.plan.targets[name], self.state.models[name]
-        draws = model.draw(self.rows(target.missing), self.state.rng)
+        draws = np.full(len(target.missing), np.nan)
         asked = _asked(self.plan, self.values, target)
         follow_ups = [gate for gate in self.plan.gates.values() if name in gate.condition.columns]
         guided = np.full(len(draws), bool(target.outcomes))
@@ -52,13 +54,14 @@ class Sampler:
         for start in range(0, len(positions), ROWS_AT_ONCE):
             part = positions[start : start + ROWS_AT_ONCE]
             draws[part] = self._guided_draw(target, target.missing[part], follow_ups)
-        draws[~asked] = np.nan
+        if len(plain := np.flatnonzero(asked & ~guided)):
+            draws[plain] = model.draw(self.rows(target.missing[plain]), self.state.rng)
         return draws
 
     def store(self, name: str, draws: Floats) -> None:
         rows = self.plan.targets[name].missing
         self.state.imputed[name] = self.values[name][rows] = draws
-        for block in self._blocks[name]:
+        for block in self._blocks[name] if len(rows) else ():
             values = {column: self.values[column][rows] for column in block.columns}
             self.matrix[rows, block.span] = block.encode(values)
 
@@ -88,19 +91,24 @@ class Sampler:
         name, rng = target.name, self.state.rng
         repeated = np.tile(rows, PROPOSALS + 1)
         candidates = self.rows(repeated)
-        proposed = self.state.models[name].draw(candidates, rng)
+        own = self.state.models[name]
+        proposed = own.draw(candidates, rng, WIDEN)
         current = self.values[name][rows]
         proposed[: len(rows)] = np.where(np.isnan(current), proposed[: len(rows)], current)
         values = {other: column[repeated] for other, column in self.values.items()} | {
             name: proposed
         }
-        scores = rng.gumbel(size=len(repeated))
+        scores = own.log_likelihood(candidates, proposed) - own.log_likelihood(
+            candidates, proposed, WIDEN
+        )
+        scores -= np.log(rng.standard_exponential(len(repeated)))
         for block in self._blocks[name]:
             candidates.matrix[:, block.span] = block.encode(values)
         for outcome in target.outcomes:
-            known = np.flatnonzero(~np.isnan(values[outcome]))
-            model = self.state.models[outcome]
-            scores[known] += model.log_likelihood(candidates.take(known), values[outcome][known])
+            # A skipped outcome says nothing, so any one value may stand in for it at no weight.
+            answered = ~np.isnan(values[outcome])
+            answers = np.where(answered, values[outcome], np.nanmax(self.values[outcome]))
+            scores += answered * self.state.models[outcome].log_likelihood(candidates, answers)
         for gate in follow_ups:
             scores[gate.forced[repeated] & ~gate.condition.truth(values)[0]] = -np.inf
         best = scores.reshape(PROPOSALS + 1, -1).argmax(axis=0)

@@ -86,8 +86,11 @@ class Terms:
     def _encoder(self, factor: Factor) -> Encoder:
         if factor.is_column or factor.is_category:
             return self.main[factor.columns[0]]
-        sources = {name: self._columns[name] for name in factor.columns}
-        return self._transformed.setdefault(factor, Transformed(factor, sources))
+        if factor not in self._transformed:
+            self._transformed[factor] = Transformed(
+                factor, {name: self._columns[name] for name in factor.columns}
+            )
+        return self._transformed[factor]
 
 
 def informing_outcomes(

@@ -4,7 +4,7 @@ scipy.stats.truncnorm does the same about 100 times more slowly, and these run i
 """
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from svymi.arrays import Floats
 
@@ -30,8 +30,7 @@ def draw_between(lower: Floats, upper: Floats, rng: np.random.Generator) -> Floa
 
 def log_chance_between(lower: Floats, upper: Floats) -> Floats:
     _, near, far = _in_left_tail(lower, upper)
-    log_near = log_ndtr(near)
-    return log_near + np.log(np.maximum(-np.expm1(log_ndtr(far) - log_near), SMALLEST))
+    return np.log(np.maximum(ndtr(near) - ndtr(far), SMALLEST))
 
 
 def _in_left_tail(lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:

@@ -20,11 +20,11 @@ class ColumnModel(Protocol):
     def update(self, training: Training, rng: np.random.Generator) -> None:
         """Draw new parameters from their posterior."""
 
-    def draw(self, rows: Rows, rng: np.random.Generator) -> Floats:
-        """A value for each row."""
+    def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
+        """A value for each row. `widen` multiplies the residual SD, for proposals."""
 
-    def log_likelihood(self, rows: Rows, values: Floats) -> Floats:
-        """The log density of each value, up to terms that do not involve the predictors."""
+    def log_likelihood(self, rows: Rows, values: Floats, widen: float = 1) -> Floats:
+        """The log density of each value, up to a term that is the same for all of a row's values."""
 
 
 # A model with its data-dependent choices made, waiting for a chain to start it.

@@ -71,7 +71,7 @@ class StatsmodelsModel:
             flat = rng.multivariate_normal(self.params.ravel("F"), covariance, check_valid="ignore")
             self.params = flat.reshape(self.params.shape, order="F")
 
-    def draw(self, rows: Rows, rng: np.random.Generator) -> Floats:
+    def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
         predicted = self._predict(rows.matrix[:, self.columns], self.missing)
         fitted = self._predict(self.exog, self.observed)
         if (
@@ -85,7 +85,7 @@ class StatsmodelsModel:
             return self.support[np.minimum(chosen, len(self.support) - 1)]
         return self.answers[_match(fitted, predicted, self.imputer.donors, rng)]
 
-    def log_likelihood(self, rows: Rows, values: Floats) -> Floats:
+    def log_likelihood(self, rows: Rows, values: Floats, widen: float = 1) -> Floats:
         raise SvymiError(
             "A model from set_imputer cannot serve the outcome of an analysis that has an "
             "incomplete variable in an interaction or a non-linear term. Use a Rule's method."

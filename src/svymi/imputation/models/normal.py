@@ -37,14 +37,15 @@ class NormalModel:
         response -= self.regression.predict(training)
         self.residual_sd /= self.regression.rescale(response, rng)
 
-    def draw(self, rows: Rows, rng: np.random.Generator) -> Floats:
+    def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
         means = self.centre + self.residual_sd * self.regression.predict(rows)
-        values = means + self.residual_sd * rng.standard_normal(len(means))
+        spread = widen * self.residual_sd
+        values = means + spread * rng.standard_normal(len(means))
         low, high = self.bounds
         outside = np.flatnonzero((values < low) | (values > high))
         if len(outside):
-            limits = ((bound - means[outside]) / self.residual_sd for bound in self.bounds)
-            values[outside] = means[outside] + self.residual_sd * draw_between(*limits, rng=rng)
+            limits = ((bound - means[outside]) / spread for bound in self.bounds)
+            values[outside] = means[outside] + spread * draw_between(*limits, rng=rng)
         if self.decimals is not None:
             unit = 10.0**self.decimals
             values = values.round(self.decimals)
@@ -53,7 +54,6 @@ class NormalModel:
             values = values.astype(np.float32).astype(float)
         return np.clip(values, low, high)
 
-    def log_likelihood(self, rows: Rows, values: Floats) -> Floats:
-        return (
-            -0.5 * ((values - self.centre) / self.residual_sd - self.regression.predict(rows)) ** 2
-        )
+    def log_likelihood(self, rows: Rows, values: Floats, widen: float = 1) -> Floats:
+        residuals = (values - self.centre) / self.residual_sd - self.regression.predict(rows)
+        return -0.5 * (residuals / widen) ** 2

@@ -82,14 +82,14 @@ class OrderedModel:
         self.cuts = factor * self.cuts
         self.regression.update(training, factor * latent, rng)
 
-    def draw(self, rows: Rows, rng: np.random.Generator) -> Floats:
-        latent = self.regression.predict(rows) + rng.standard_normal(len(rows.cluster))
+    def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
+        latent = self.regression.predict(rows) + widen * rng.standard_normal(len(rows.cluster))
         return self.scale.support[np.searchsorted(self.thresholds, latent)]
 
-    def log_likelihood(self, rows: Rows, values: Floats) -> Floats:
+    def log_likelihood(self, rows: Rows, values: Floats, widen: float = 1) -> Floats:
         edges = np.concatenate([[-np.inf], self.thresholds, [np.inf]])
         rank, means = np.searchsorted(self.scale.support, values), self.regression.predict(rows)
-        return log_chance_between(edges[rank] - means, edges[rank + 1] - means)
+        return log_chance_between((edges[rank] - means) / widen, (edges[rank + 1] - means) / widen)
 
     def _rank(self, values: Floats) -> _Ranks:
         scale = self.scale

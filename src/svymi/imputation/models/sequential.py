@@ -25,10 +25,10 @@ class ConstantModel:
     def update(self, training: Training, rng: np.random.Generator) -> None:
         """It has no parameters."""
 
-    def draw(self, rows: Rows, rng: np.random.Generator) -> Floats:
+    def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
         return np.full(len(rows.cluster), self.value)
 
-    def log_likelihood(self, rows: Rows, values: Floats) -> Floats:
+    def log_likelihood(self, rows: Rows, values: Floats, widen: float = 1) -> Floats:
         return np.zeros(len(values))
 
 
@@ -60,19 +60,21 @@ class SequentialModel:
             training = training.without(value)
         self.rest.update(training, rng)
 
-    def draw(self, rows: Rows, rng: np.random.Generator) -> Floats:
-        values = self.rest.draw(rows, rng)
+    def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
+        values = self.rest.draw(rows, rng, widen)
         for value, probit in reversed(self.probits.items()):
-            values[probit.predict(rows) > rng.standard_normal(len(values))] = value
+            values[probit.predict(rows) > widen * rng.standard_normal(len(values))] = value
         return values
 
-    def log_likelihood(self, rows: Rows, values: Floats) -> Floats:
+    def log_likelihood(self, rows: Rows, values: Floats, widen: float = 1) -> Floats:
         total, undecided = np.zeros(len(values)), np.ones(len(values), dtype=bool)
         for value, probit in self.probits.items():
-            total += undecided * log_ndtr(np.where(values == value, 1, -1) * probit.predict(rows))
+            total += undecided * log_ndtr(
+                np.where(values == value, 1, -1) / widen * probit.predict(rows)
+            )
             undecided &= values != value
         remaining = np.flatnonzero(undecided)
-        total[remaining] += self.rest.log_likelihood(rows.take(remaining), values[remaining])
+        total[remaining] += self.rest.log_likelihood(rows.take(remaining), values[remaining], widen)
         return total
 
 
