@@ -20,6 +20,7 @@ import svymi
 
 DESIGN = svymi.Design(strata="stratum", psu="psu", weights="w")
 TRUTH_SCALE = 2000
+STOCK_M = 10  # The default of statsmodels' MICE.
 COLUMNS = ["estimate", "se", "ci_low", "ci_high", "fmi"]
 
 
@@ -50,7 +51,9 @@ def stock(frame, blanks, scenario, rng):
     # With one incomplete column, successive draws are already independent.
     spacing = {"burn_in": 0, "thin": 1} if blanks.shape[1] == 1 else {"burn_in": 5, "thin": 2}
     table = analyse(
-        svymi.ImputedSurvey.from_mice(chain, DESIGN, **spacing), scenario, categories is not None
+        svymi.ImputedSurvey.from_mice(chain, DESIGN, STOCK_M, **spacing),
+        scenario,
+        categories is not None,
     ).to_frame()
     return (
         table

@@ -138,7 +138,7 @@ def logistic_covariate(rng, scale):
 
 
 def skewed_covariate(rng, scale):
-    frame = sample(rng, scale)
+    frame = sample(rng, scale, size=12)
     frame["x"] = np.exp(0.6 * frame["x"])
     frame["y"] = 0.7 * frame["x"] + noise(rng, frame)
     return frame, {"x": by(frame["y"])}
@@ -153,7 +153,7 @@ def interaction(rng, scale):
 
 
 def squared_term(rng, scale):
-    frame = sample(rng, scale)
+    frame = sample(rng, scale, size=12)
     frame["y"] = 0.5 * frame["x"] + 0.5 * frame["x"] ** 2 + noise(rng, frame)
     return frame, {"x": by(frame["y"])}
 

@@ -114,7 +114,7 @@ def fit(
         own_chain = isinstance(data, MICEData) and not isinstance(data, SurveyMICEData)
         study = study.continued(data, more) if own_chain else study.extended(more, n_jobs)
     if variance == "bootstrap":
-        result = with_bootstrap_variance(study, request, result, resamples, n_jobs)
+        result = with_bootstrap_variance(study, question, result, resamples, n_jobs)
     return replace(result, survey=ImputedSurvey(study))
 
 

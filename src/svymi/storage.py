@@ -30,7 +30,7 @@ PREFIX = "__svymi_"
 DESIGNS: dict[str, Any] = {"Design": Design, "ReplicateDesign": ReplicateDesign}
 CALLERS_CODE = (
     "This survey's imputation model used your own code (a function in a formula, or set_imputer), "
-    "which is not saved. Impute again to get more imputations."
+    "which is not saved. Impute again to extend or examine the model."
 )
 
 

@@ -16,7 +16,6 @@ from svymi.design.contract import Domain, Estimate
 from svymi.errors import SvymiError, require_choice
 from svymi.imputation.features import WEIGHT
 from svymi.imputation.nested import Hierarchy
-from svymi.imputation.plan import make_plan
 from svymi.information.kim import WorkingModel
 
 TOLERANCE = 0.05
@@ -34,7 +33,7 @@ def variance_bias(
     sources = sorted(variable.sources & record.models.keys())
     if not sources:
         raise SvymiError(f"Nothing in {y!r} was imputed, so Rubin's variance is the ordinary one.")
-    plan = make_plan(data.frame, sample, record.specification)
+    plan = record.plan(data.frame, sample)
     values = {
         name: data.variable(name).values(0)[plan.rows] for name in record.specification.columns
     }

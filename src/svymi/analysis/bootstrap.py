@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from svymi.analysis.request import Request
+from svymi.analysis.question import Question
 from svymi.analysis.study import Study
 from svymi.arrays import Floats
 from svymi.design.resampling import require_resampling, resample
@@ -20,7 +20,7 @@ UNDEFINED = "no bootstrap standard error: the estimate is undefined in some resa
 
 
 def with_bootstrap_variance(
-    study: Study, request: Request, result: PooledResult, resamples: int, n_jobs: int | None
+    study: Study, question: Question, result: PooledResult, resamples: int, n_jobs: int | None
 ) -> PooledResult:
     record = study.imputation
     if not record.runs:
@@ -30,11 +30,13 @@ def with_bootstrap_variance(
         seeds[start : start + RESAMPLES_A_TASK] for start in range(0, resamples, RESAMPLES_A_TASK)
     ]
     sweeps = resamples * (record.runs[0].burn_in + record.runs[0].thin)
-    cost = make_plan(study.data.frame, study.first_sample, record.specification).seconds_per_sweep
+    cost = record.plan(study.data.frame, study.first_sample).seconds_per_sweep
     workers = choose_workers(n_jobs, len(batches), sweeps * cost)
     estimates = []
     with progress_bar("Bootstrap", resamples, "resample") as bar:
-        for batch in run_tasks(_analyse_resamples, ((study, request, b) for b in batches), workers):
+        for batch in run_tasks(
+            _analyse_resamples, ((study, question, b) for b in batches), workers
+        ):
             estimates += batch
             bar.update(len(batch))
     analyses = replace(result.analyses, resampled=np.array(estimates))
@@ -50,9 +52,11 @@ def with_bootstrap_variance(
 
 
 def _analyse_resamples(
-    study: Study, request: Request, seeds: list[np.random.SeedSequence]
+    study: Study, question: Question, seeds: list[np.random.SeedSequence]
 ) -> list[Floats]:
     record, sample = study.imputation, require_resampling(study.first_sample)
+    # patsy's codings cannot be pickled, so each task builds the request again.
+    request = question.request(study)
     frame, results = _with_fixed_levels(study), []
     for seed in seeds:
         rng = np.random.default_rng(seed)

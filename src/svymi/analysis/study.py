@@ -16,7 +16,6 @@ from svymi.design.contract import Sample
 from svymi.errors import SvymiError, listing, require_count
 from svymi.imputation.chain import SurveyMICEData
 from svymi.imputation.impute import MAX_IMPUTATIONS, Imputation, Seed, impute_frame, impute_more
-from svymi.imputation.run import CHAINS
 from svymi.imputation.specification import Specification
 
 
@@ -149,10 +148,11 @@ class Study:
             yield "Imputations", f"m = {m}, all alike, as nothing was missing"
             return
         run, stuck = origin.runs[0], origin.unconverged
+        chains = sum(len(next(iter(each.traces.values()))) for each in origin.runs)
         state = f"NOT CONVERGED for {', '.join(stuck)}" if stuck else "converged"
         yield (
             "Imputations",
-            f"m = {m}, from {CHAINS} chains ({state}; burn-in {run.burn_in}, every {run.thin} sweeps)",
+            f"m = {m}, from {chains} chains ({state}; burn-in {run.burn_in}, every {run.thin} sweeps)",
         )
         used = {name: model for name, model in origin.models.items() if name in sources}
         if used:

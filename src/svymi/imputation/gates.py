@@ -1,15 +1,15 @@
 """Skip patterns: which rows were asked a question, as far as the observed data tell."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from svymi.arrays import Mask
+from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column
 from svymi.errors import SvymiError, listing
-from svymi.imputation.features import Condition
+from svymi.imputation.features import Condition, Values
 from svymi.imputation.specification import Specification
 from svymi.imputation.terms import condition
 
@@ -30,6 +30,45 @@ class Gate:
     uncertain: Mask
     forced: Mask
     upstream: frozenset[str]
+
+    def holds(self, values: Values, rows: Ints) -> Mask:
+        return self.condition.truth({n: values[n][rows] for n in self.condition.columns})[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What follow-up questions tell about a missing gate.
+
+    An answer shows that the gate was open. Where such answers occur, a blank is evidence that it was
+    shut; to ignore that would count the open gates twice.
+
+    Attributes:
+        blank_chance: The chance that the follow-ups are blank behind an open but missing gate.
+    """
+
+    gate: Gate
+    blank_chance: float
+
+    @classmethod
+    def draw(cls, gate: Gate, values: Values, rows: Ints, rng: np.random.Generator) -> "Evidence":
+        rows = rows[gate.uncertain[rows]]
+        opened, answered = gate.holds(values, rows).sum(), gate.forced[rows].sum()
+        return cls(gate, rng.beta(0.5 + opened - answered, 0.5 + answered))
+
+    def log_likelihood(self, candidates: Values, rows: Ints) -> Floats:
+        is_open, answered = self.gate.condition.truth(candidates)[0], self.gate.forced[rows]
+        if_open = np.where(answered, 0, np.log(self.blank_chance))
+        return np.where(is_open, if_open, np.where(answered, -np.inf, 0))
+
+
+def revealing_gates(gates: Iterable[Gate], name: str, missing: Ints) -> list[Gate]:
+    """One gate for each condition on a column whose follow-ups have answers where it is missing."""
+    merged: dict[str, Gate] = {}
+    for gate in gates:
+        if name in gate.condition.columns and gate.forced[missing].any():
+            text = gate.condition.expression.text
+            merged[text] = replace(gate, forced=gate.forced | merged.get(text, gate).forced)
+    return list(merged.values())
 
 
 def read_gates(specification: Specification, columns: Mapping[str, Column]) -> dict[str, Gate]:

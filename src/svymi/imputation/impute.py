@@ -33,7 +33,7 @@ class Imputation:
         models: The name of each imputed column's model.
         predictors: For each imputed column, those whose association with it the model keeps.
         categories: The columns that enter the model with an effect for each of their values.
-        obstacle: Why no more imputations can be made, if that is so.
+        obstacle: Why the model cannot be built again, if that is so.
     """
 
     specification: Specification
@@ -49,6 +49,12 @@ class Imputation:
     @property
     def unconverged(self) -> list[str]:
         return list(dict.fromkeys(name for run in self.runs for name in run.unconverged))
+
+    def plan(self, frame: pd.DataFrame, sample: Sample) -> Plan:
+        """The model, built again."""
+        if self.obstacle:
+            raise SvymiError(self.obstacle)
+        return make_plan(frame, sample, self.specification)
 
 
 def impute_frame(
@@ -82,11 +88,9 @@ def impute_more(
     data: CompletedData, sample: Sample, record: Imputation, more: int, n_jobs: int | None
 ) -> tuple[CompletedData, Imputation]:
     """Add imputations from new chains, and compute the derived columns for them."""
-    if record.obstacle:
-        raise SvymiError(record.obstacle)
     more = require_count("m", more, 1, MAX_IMPUTATIONS - data.m)
     frame = data.frame.drop(columns=list(data.derivations))
-    plan = make_plan(frame, sample, record.specification)
+    plan = record.plan(frame, sample)
     added, runs = _draw(plan, more, record.entropy, record.runs, n_jobs)
     draws = {name: np.concatenate([data.stored[name].draws, new]) for name, new in added.items()}
     return complete(frame, plan, draws, data.m + more, data.derivations), replace(record, runs=runs)

@@ -65,15 +65,17 @@ def draw_imputations(
     earlier: Run | None = None,
 ) -> tuple[dict[str, Floats], Run]:
     """m imputations of each incomplete column. Spacing and burn-in double until the chains pass."""
-    draws = max(FEWEST_DRAWS_A_CHAIN, math.ceil(m / CHAINS))
+    # Every chain costs a burn-in, so a small extension of a settled run takes only two.
+    count = CHAINS if earlier is None or m > 15 * CHAINS else 2
+    draws = max(FEWEST_DRAWS_A_CHAIN, math.ceil(m / count))
     warm_up, thin = _first_schedule(plan, draws, earlier)
     chains = [
-        Stretch(start_chain(plan, np.random.default_rng(seed))) for seed in seeds.spawn(CHAINS)
+        Stretch(start_chain(plan, np.random.default_rng(seed))) for seed in seeds.spawn(count)
     ]
     with progress_bar("Imputing", 0, "sweep") as bar:
         while True:
             keep = range(warm_up + thin, warm_up + thin * draws + 1, thin)
-            bar.total = CHAINS * keep[-1]
+            bar.total = count * keep[-1]
             _advance_all(plan, chains, keep, n_jobs, bar.update)
             run = _history(plan, chains, keep[0] - 1, thin)
             if not run.unconverged or 2 * thin * (draws - 1) > MOST_SWEEPS_JUDGED:
@@ -125,7 +127,7 @@ def _advance_all(
     report: Callable[[int], object],
 ) -> None:
     done, cost = len(chains[0].traces), plan.seconds_per_sweep + 1e-4
-    workers = choose_workers(n_jobs, CHAINS, CHAINS * keep[-1] * cost)
+    workers = choose_workers(n_jobs, len(chains), len(chains) * keep[-1] * cost)
     length = max(20, int(SECONDS_A_TASK / cost))
     for chain in chains:
         chain.kept = {sweep: cells for sweep, cells in chain.kept.items() if sweep in keep}
@@ -168,7 +170,7 @@ class _Tracer:
 
 def traced_levels(observed: Floats, model: str) -> Floats:
     """The levels whose shares are traced, commonest first; none for a numeric model."""
-    if model not in ("binary", "categorical"):
+    if model not in ("binary", "categorical", "ordered categories"):
         return np.empty(0)
     levels, counts = np.unique(observed[~np.isnan(observed)], return_counts=True)
     order: Ints = np.argsort(-counts, kind="stable")

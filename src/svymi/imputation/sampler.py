@@ -8,7 +8,7 @@ import numpy as np
 from svymi.arrays import Floats, Ints, Mask
 from svymi.errors import SvymiError
 from svymi.imputation.features import Values
-from svymi.imputation.gates import Gate
+from svymi.imputation.gates import Evidence, revealing_gates
 from svymi.imputation.models.contract import ColumnModel
 from svymi.imputation.plan import Plan, Target
 from svymi.imputation.training import Answers, Rows, Training
@@ -45,17 +45,15 @@ class Sampler:
         """New values for the column's missing cells; NaN where its gate is shut."""
         target, model = self.plan.targets[name], self.state.models[name]
         draws = np.full(len(target.missing), np.nan)
-        asked = _asked(self.plan, self.values, target)
-        follow_ups = [gate for gate in self.plan.gates.values() if name in gate.condition.columns]
-        guided = np.full(len(draws), bool(target.outcomes))
-        for gate in follow_ups:
-            guided |= gate.forced[target.missing]
-        positions = np.flatnonzero(guided & asked)
-        for start in range(0, len(positions), ROWS_AT_ONCE):
-            part = positions[start : start + ROWS_AT_ONCE]
-            draws[part] = self._guided_draw(target, target.missing[part], follow_ups)
-        if len(plain := np.flatnonzero(asked & ~guided)):
-            draws[plain] = model.draw(self.rows(target.missing[plain]), self.state.rng)
+        asked, rng = np.flatnonzero(_asked(self.plan, self.values, target)), self.state.rng
+        gates = revealing_gates(self.plan.gates.values(), name, target.missing)
+        evidence = [Evidence.draw(gate, self.values, target.missing[asked], rng) for gate in gates]
+        if not (evidence or target.outcomes):
+            draws[asked] = model.draw(self.rows(target.missing[asked]), rng) if len(asked) else []
+            return draws
+        for start in range(0, len(asked), ROWS_AT_ONCE):
+            part = asked[start : start + ROWS_AT_ONCE]
+            draws[part] = self._guided_draw(target, target.missing[part], evidence)
         return draws
 
     def store(self, name: str, draws: Floats) -> None:
@@ -83,7 +81,7 @@ class Sampler:
             self._trainings[name] = training
         return training
 
-    def _guided_draw(self, target: Target, rows: Ints, follow_ups: list[Gate]) -> Floats:
+    def _guided_draw(self, target: Target, rows: Ints, evidence: list[Evidence]) -> Floats:
         """Choose among the current value and fresh proposals, by how well each fits its row.
 
         With the current value among the candidates this leaves the exact conditional invariant.
@@ -109,8 +107,8 @@ class Sampler:
             answered = ~np.isnan(values[outcome])
             answers = np.where(answered, values[outcome], np.nanmax(self.values[outcome]))
             scores += answered * self.state.models[outcome].log_likelihood(candidates, answers)
-        for gate in follow_ups:
-            scores[gate.forced[repeated] & ~gate.condition.truth(values)[0]] = -np.inf
+        for follow_ups in evidence:
+            scores += follow_ups.log_likelihood(values, repeated)
         best = scores.reshape(PROPOSALS + 1, -1).argmax(axis=0)
         return proposed[best * len(rows) + np.arange(len(rows))]
 
@@ -158,7 +156,7 @@ def _completed_values(plan: Plan, imputed: Values) -> dict[str, Floats]:
 def _clashes(plan: Plan, values: Values) -> Iterator[tuple[str, Ints]]:
     for name, gate in plan.gates.items():
         rows = np.flatnonzero(gate.forced)
-        if len(rows) and not (holds := _holds(gate, values, rows)).all():
+        if len(rows) and not (holds := gate.holds(values, rows)).all():
             yield name, rows[~holds]
 
 
@@ -168,9 +166,5 @@ def _asked(plan: Plan, values: Values, target: Target) -> Mask:
     if (gate := plan.gates.get(target.name)) and (
         uncertain := gate.uncertain[target.missing]
     ).any():
-        asked[uncertain] = _holds(gate, values, target.missing[uncertain])
+        asked[uncertain] = gate.holds(values, target.missing[uncertain])
     return asked
-
-
-def _holds(gate: Gate, values: Values, rows: Ints) -> Mask:
-    return gate.condition.truth({name: values[name][rows] for name in gate.condition.columns})[0]

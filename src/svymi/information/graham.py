@@ -22,7 +22,7 @@ def power(fmi: Any, m: Any, full_power: Any = 0.8) -> Any:
 
     Examples:
         >>> round(float(power(0.5, 5)), 2)
-        0.7
+        0.69
     """
     gamma, count, full = (
         np.asarray(value, dtype=float)[..., None] for value in (fmi, m, full_power)

@@ -60,7 +60,9 @@ def choose_model(
     if method == "two_part" and 0 in distinct and len(distinct) > 1:
         amount = _ordered(observed[observed != 0])
         return Choice("two_part", partial(SequentialModel, steps=[0.0], rest=amount.start), 3)
-    return _categorical(observed) if method == "categorical" else _ordered(observed)
+    if method == "categorical":
+        return _categorical(observed, in_order=column.ordered)
+    return _ordered(observed)
 
 
 def _suited_method(
@@ -70,9 +72,8 @@ def _suited_method(
     counts: Floats,
     residuals: Callable[[], Floats],
 ) -> str:
-    if not column.is_numeric:
-        return "ordered" if column.ordered else "categorical"
-    if len(distinct) <= 2:
+    # pandas.read_stata marks every labelled column as ordered, so the mark cannot justify one slope.
+    if not column.is_numeric or len(distinct) <= 2:
         return "categorical"
     if looks_coded(observed, distinct):
         # Codes from 1 may be unordered, and the categorical model is right either way.
@@ -84,15 +85,17 @@ def _suited_method(
     return "normal" if untied and look_normal(residuals()) else "ordered"
 
 
-def _categorical(observed: Floats) -> Choice:
+def _categorical(observed: Floats, in_order: bool = False) -> Choice:
+    """Steps in the levels' own order make a continuation-ratio model; else the commonest is first."""
     distinct, counts = np.unique(observed, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
+    in_order = in_order and len(distinct) > 2
+    order = np.arange(len(distinct)) if in_order else np.argsort(-counts, kind="stable")
     *steps, last = distinct[order].tolist()
     rest = partial(ConstantModel, value=last)
     if not steps:
         return Choice("constant", rest, 0)
     equations = float(counts[order] @ np.arange(1, len(order) + 1) / len(observed))
-    name = "binary" if len(steps) == 1 else "categorical"
+    name = "binary" if len(steps) == 1 else "ordered categories" if in_order else "categorical"
     return Choice(name, partial(SequentialModel, steps=steps, rest=rest), equations)
 
 

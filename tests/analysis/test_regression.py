@@ -1,0 +1,115 @@
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from samples import DESIGN, complete, refused, simulated
+
+from svymi import ImputedSurvey
+
+
+@pytest.mark.parametrize(
+    "recode",
+    [
+        lambda sick: sick,
+        lambda sick: sick == "Yes",
+        lambda sick: (sick == "Yes").astype("boolean"),
+        lambda sick: (sick == "Yes").astype(int),
+        lambda sick: pd.Categorical(sick, ["Yes", "No"]),
+    ],
+)
+def test_a_logistic_model_gives_the_odds_of_yes(frame, recode):
+    expected = sm.GLM(
+        (frame["sick"] == "Yes").astype(float),
+        sm.add_constant(frame["x"]),
+        sm.families.Binomial(),
+        var_weights=frame["w"],
+    ).fit()
+    result = complete(frame.assign(sick=recode(frame["sick"]))).glm("sick ~ x", "binomial")
+    assert_allclose(result.params, expected.params, rtol=1e-7)
+    assert any(f"sick = {event}" in str(result) for event in ("Yes", "True", "1"))
+
+
+def test_19_coefficients_on_15_df_have_intervals():
+    frame = simulated(strata=15, psus=2)
+    frame["level"] = np.arange(len(frame)) % 19
+    result = complete(frame).glm("y ~ C(level)")
+    table = result.to_frame()
+    assert len(table) == 19 and (table["df"] == 15).all()
+    assert table[["ci_low", "ci_high", "p_value"]].notna().all(axis=None)
+    assert "only 15 degrees of freedom" in result.wald_test_terms().loc["C(level)", "note"]
+
+
+def test_a_duplicated_predictor_is_named(frame):
+    table = complete(frame.assign(twin=2 * frame["x"])).glm("y ~ x + twin + sex").to_frame()
+    assert table["estimate"].isna().to_dict() == {
+        "Intercept": False, "sex[T.Male]": False, "x": True, "twin": True,
+    }  # fmt: skip
+    assert "repeats other terms" in table.loc["twin", "note"]
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])
+def test_separation_gives_a_note_and_no_huge_coefficient(frame, family):
+    frame["event"] = ((frame["sick"] == "Yes") & (frame["group"] != "c")).astype(int)
+    table = complete(frame).glm("event ~ group + x", family).to_frame()
+    assert table["estimate"].isna().tolist() == [False, False, True, False]
+    assert "separation" in table["note"].iloc[2]
+
+
+def test_complete_separation_on_a_number(frame):
+    table = complete(frame).glm("I(x > 0) ~ x", "binomial").to_frame()
+    assert np.isnan(table.loc["x", "estimate"]) and table.loc["x", "note"]
+
+
+def test_splines_have_one_coding_in_all_imputations(frame):
+    frames = [frame, frame.assign(x=frame["x"].where(frame.index % 3 > 0, frame["x"] + 2))]
+    formula = "cr(x, df=3, constraints='center')"
+    coding = patsy.dmatrix(formula, pd.concat(frames)).design_info
+    fits = [sm.WLS(d["y"], patsy.dmatrix(coding, d), d["w"]).fit().params for d in frames]
+    pooled = ImputedSurvey.from_frames(frames, DESIGN).glm(f"y ~ {formula}")
+    assert_allclose(pooled.params, np.mean(fits, axis=0))
+
+
+@pytest.mark.parametrize("scale", [1e-8, 1e8])
+def test_the_units_of_a_predictor_do_not_matter(frame, scale):
+    plain, scaled = (
+        complete(frame.assign(x=(frame["x"] + 2000) * s)).glm("sick ~ x", "binomial")
+        for s in (1, scale)
+    )
+    assert_allclose(plain.tvalues, scaled.tvalues, rtol=1e-6)
+
+
+def test_a_joint_test_does_not_depend_on_the_reference_level(survey):
+    first, second = (
+        survey.glm(f"y ~ C(group, Treatment('{level}'))").wald_test_terms().iloc[1, :4]
+        for level in "ac"
+    )
+    assert_allclose(first.astype(float), second.astype(float))
+
+
+def test_a_linear_margin_difference_is_the_coefficient(survey):
+    difference = survey.margins("y ~ sex + x", "sex").t_test({"Male": 1, "Female": -1})
+    coefficient = survey.glm("y ~ sex + x").to_frame().loc["sex[T.Male]"]
+    assert_allclose([*difference.params, *difference.bse], list(coefficient[["estimate", "se"]]))
+
+
+def test_margins_at_chosen_values(frame):
+    survey = complete(frame)
+    line = survey.glm("y ~ x").params
+    assert_allclose(survey.margins("y ~ x", "x", at=[0, 1]).params, np.cumsum(line))
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "message"),
+    [
+        ("group ~ x", "binomial", "this model needs two"),
+        ("psu ~ x", "binomial", "cannot have"),
+        ("group ~ x", "ordinal", "ordered Categorical"),
+        ("y ~ np.log(x)", "gaussian", "no finite value"),
+        ("y ~ x", "logit", "is not known"),
+    ],
+)
+def test_impossible_models_are_refused(frame, formula, family, message):
+    with refused(message):
+        complete(frame).glm(formula, family)
