@@ -12,13 +12,12 @@ import zlib
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scenarios import SCENARIOS
+from scenarios import DESIGN, SCENARIOS
 from statsmodels.imputation.mice import MICEData
 from tabulate import tabulate
 
 import svymi
 
-DESIGN = svymi.Design(strata="stratum", psu="psu", weights="w")
 TRUTH_SCALE = 2000
 STOCK_M = 10  # The default of statsmodels' MICE.
 COLUMNS = ["estimate", "se", "ci_low", "ci_high", "fmi"]

@@ -12,6 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
+import svymi
+
+DESIGN = svymi.Design(strata="stratum", psu="psu", weights="w")
+
 
 @dataclass(frozen=True)
 class Scenario:

@@ -11,8 +11,9 @@ from svymi.adapters import mice
 from svymi.analysis import forecast as forecasting
 from svymi.analysis.agreement import checked
 from svymi.analysis.bootstrap import with_bootstrap_variance
-from svymi.analysis.engine import ENGINES, run, solver_for
+from svymi.analysis.engine import run
 from svymi.analysis.question import Question
+from svymi.analysis.solving import ENGINES, solver_for
 from svymi.analysis.study import Study
 from svymi.data.frames import Names, as_frame
 from svymi.design import AnyDesign, require_design

@@ -1,5 +1,6 @@
-"""Names for the kinds of array that pass between the parts."""
+"""The kinds of array that pass between the parts, and how long ones are walked."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,3 +9,10 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
+
+ROWS_IN_CACHE = 8192
+
+
+def blocks(size: int) -> Iterator[slice]:
+    """Runs of rows short enough to stay in the processor's cache through several operations."""
+    return (slice(start, start + ROWS_IN_CACHE) for start in range(0, size, ROWS_IN_CACHE))

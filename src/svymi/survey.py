@@ -19,10 +19,11 @@ from svymi.analysis.bias import variance_bias
 from svymi.analysis.custom import custom
 from svymi.analysis.descriptive import Standard
 from svymi.analysis.diagnostics import diagnostics
-from svymi.analysis.engine import ENGINES, run, solver_for
+from svymi.analysis.engine import run
 from svymi.analysis.outcomes import column_factor
 from svymi.analysis.regression import Offset, predictive_margins, regression
 from svymi.analysis.request import Request
+from svymi.analysis.solving import ENGINES, solver_for
 from svymi.analysis.study import Outside, Study
 from svymi.data import outside
 from svymi.data.completed import CompletedData, Variable

@@ -57,6 +57,29 @@ def test_separation_gives_a_note_and_no_huge_coefficient(frame, family):
     assert "separation" in table["note"].iloc[2]
 
 
+@pytest.mark.parametrize("separated", [False, True])
+def test_a_large_file_gets_the_same_fit_as_its_repeated_part(frame, separated):
+    frame["event"] = (frame["sick"] == "Yes") & ~(separated & (frame["group"] == "c"))
+    small, large = (
+        complete(pd.concat([frame] * copies)).glm("event ~ group + x", "binomial").to_frame()
+        for copies in (1, 300)
+    )
+    assert_allclose(large[["estimate", "se"]], small[["estimate", "se"]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("family", "outcome"),
+    [
+        ("gaussian", lambda x: 1e9 + 2 * x),
+        ("poisson", lambda x: np.exp(20 + 2 * x)),
+        ("gamma", lambda x: 1 / (9 + 2 * x)),
+    ],
+)
+def test_an_exact_fit_converges(frame, family, outcome):
+    result = complete(frame.assign(y=outcome(frame["x"]))).glm("y ~ x", family)
+    assert result.params["x"] == pytest.approx(2)
+
+
 def test_complete_separation_on_a_number(frame):
     table = complete(frame).glm("I(x > 0) ~ x", "binomial").to_frame()
     assert np.isnan(table.loc["x", "estimate"]) and table.loc["x", "note"]

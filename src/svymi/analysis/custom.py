@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from svymi.analysis.domains import Domains
-from svymi.analysis.engine import Solved, Solver, solve
 from svymi.analysis.request import Request
+from svymi.analysis.solving import Solved, Solver, solve
 from svymi.analysis.study import Study
 from svymi.arrays import Floats
 from svymi.data.frames import Names, as_names

@@ -117,7 +117,8 @@ class Domains:
         codes = np.zeros(len(rows), dtype=np.int16)
         for name, levels in zip(self.by, self.levels, strict=True):
             values = self.data.variable(name).values(imputation)[rows]
-            codes = codes * len(levels) + pd.Index(levels).get_indexer(values).astype(np.int16)
+            found, distinct = pd.factorize(values)
+            codes = codes * len(levels) + np.searchsorted(levels, distinct).astype(np.int16)[found]
         ends = np.cumsum(np.bincount(codes, minlength=math.prod(map(len, self.levels))))
         return np.split(rows[np.argsort(codes, kind="stable")], ends[:-1])
 

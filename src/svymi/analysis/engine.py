@@ -1,94 +1,32 @@
-"""Running a request in every domain of every imputation, and gathering the result."""
+"""Running a request in every domain of every imputation."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from svymi.adapters import samplics
 from svymi.analysis.request import Request
+from svymi.analysis.solving import Cell, Solved, Solver, solve, solve_by_samplics
 from svymi.analysis.study import Outside, Study
+from svymi.analysis.tally import Tally, design_effects, usable_variances
 from svymi.arrays import Floats, Ints, Mask
-from svymi.design.contract import Domain, Sample, simple_random_variance
-from svymi.errors import SvymiError, require_choice
+from svymi.design.contract import Domain, Sample
+from svymi.errors import SvymiError
 from svymi.information.he import se_ratio
 from svymi.pooling.analyses import Analyses, Deferred
 from svymi.reporting.result import PooledResult, he_approximations
 from svymi.reporting.summary import Account
 
-ENGINES = ("default", "samplics")
-EMPTY = "the domain has no rows"
-ONE_PSU = "the domain lies in one PSU, so it has no standard error"
-NO_DF = "the domain has no stratum with two PSUs, so it has no interval"
-AT_A_LIMIT = (
-    "no standard error: the quantile's interval reaches a top code, a heap or the end of the data"
-)
-NO_REPLICATE = "no standard error: the estimate is undefined when some PSU or replicate is left out"
-
-
-@dataclass(frozen=True)
-class Solved:
-    """One domain of one imputation. `deviations` are the design's, for covariances between domains."""
-
-    values: Floats
-    covariance: Floats
-    simple_variance: Floats
-    deviations: Floats | None
-    notes: Mapping[int, str]
-
-
-Solver: TypeAlias = Callable[[Request, Sample, Domain, Sequence[Any]], Solved]
-
-
-def solve(request: Request, sample: Sample, domain: Domain, arrays: Sequence[Any]) -> Solved:
-    estimator = partial(request.estimator, *arrays)
-    estimate = estimator(domain.weights)
-    deviations, reason = domain.deviations(estimate, estimator), NO_REPLICATE
-    covariance = domain.covariance(deviations)
-    simple = np.full(len(covariance), np.nan)
-    if estimate.influence is not None:
-        simple = simple_random_variance(estimate.influence, domain.weights)
-    if estimate.rescale is not None:
-        errors, reason = np.sqrt(np.diag(covariance)), AT_A_LIMIT
-        factors = estimate.rescale(errors, domain.df) / np.where(errors > 0, errors, 1)
-        deviations, covariance, simple = (
-            deviations * factors,
-            covariance * np.outer(factors, factors),
-            simple * factors**2,
-        )
-    undefined = dict.fromkeys(np.flatnonzero(np.isnan(np.diag(covariance))).tolist(), reason)
-    return Solved(estimate.values, covariance, simple, deviations, {**undefined, **estimate.notes})
-
-
-def solve_by_samplics(
-    request: Request, sample: Sample, domain: Domain, arrays: Sequence[Any]
-) -> Solved:
-    """samplics gives no design effects and no warning of a degenerate fit, so those stay ours."""
-    own = solve(request, sample, domain, arrays)
-    if own.notes or domain.in_one_psu:
-        return replace(own, deviations=None)
-    values, covariance = samplics.estimate(
-        sample, request.account.statistic, request.family, domain.rows, arrays
-    )
-    return Solved(values, covariance, own.simple_variance, None, {})
-
-
-def solver_for(engine: str, study: Study, request: Request) -> Solver:
-    require_choice("engine", engine, ENGINES)
-    if engine == "default":
-        return solve
-    samplics.require_supported(study.first_sample, request.account.statistic, request.family)
-    return solve_by_samplics
+# These treat each column alike, so several imputations can stand side by side in one call.
+COLUMNWISE = ("mean", "total", "proportion")
+COLUMNS_AT_ONCE, CELLS_AT_ONCE = 64, 4_000_000
 
 
 def run(study: Study, request: Request, solver: Solver = solve) -> PooledResult:
     runner, domains = _Runner(study, request, solver), request.domains
     imputed = study.data.imputed_rows(domains.variables)
-    tally = _Tally(len(runner.imputations), len(domains.labels), len(request.terms))
+    tally = Tally(len(runner.imputations), len(domains.labels), len(request.terms))
     for imputation, _, cells in runner.each_imputation():
         tally.add(imputation, cells, imputed)
     facts = tally.facts(domains.index(request.terms), request.account.statistic == "quantile")
@@ -112,9 +50,6 @@ def run(study: Study, request: Request, solver: Solver = solve) -> PooledResult:
     return PooledResult(analyses, facts, _full_account(study, request, tally.df, solver))
 
 
-Cell: TypeAlias = tuple[Domain, Solved] | None
-
-
 class _Runner:
     def __init__(self, study: Study, request: Request, solver: Solver) -> None:
         self.study, self.request, self.solver = study, request, solver
@@ -122,12 +57,22 @@ class _Runner:
         self.imputations = range(study.data.m if varies else 1)
 
     def each_imputation(self) -> Iterator[tuple[int, Sample, list[Cell]]]:
-        domains, moving = self.request.domains, self.request.domains.vary or self.study.weights_vary
-        for imputation in self.imputations:
-            if moving or not imputation:
-                sample = self.study.sample(imputation)
-                layout = _Layout(sample, domains.partition(imputation, sample.weights))
-            yield imputation, sample, self._solve(imputation, layout, self.solver)
+        domains, size = self.request.domains, len(self.request.terms)
+        moving, step = domains.vary or self.study.weights_vary, 1
+        if not moving and self.solver is solve and self.request.account.statistic in COLUMNWISE:
+            step = max(min(COLUMNS_AT_ONCE, CELLS_AT_ONCE // len(self.study.data.frame)) // size, 1)
+        for start in self.imputations[::step]:
+            if moving or not start:
+                sample = self.study.sample(start)
+                layout = _Layout(sample, domains.partition(start, sample.weights))
+            batch = self.imputations[start : start + step]
+            cells = self._solve(batch, layout, self.solver)
+            for place, imputation in enumerate(batch):
+                yield (
+                    imputation,
+                    sample,
+                    [c and (c[0], c[1].part(place * size, size)) for c in cells],
+                )
 
     def observed_deff(self, imputed: Mask) -> Floats:
         """The design effects of the rows with nothing imputed, as a domain of the whole design."""
@@ -135,13 +80,10 @@ class _Runner:
         parts = self.request.domains.partition(0, sample.weights)
         deffs = np.full((len(parts), size), np.nan)
         if self.request.account.statistic != "apply":
-            for deff, cell in zip(
-                deffs,
-                self._solve(0, _Layout(sample, [p[~imputed[p]] for p in parts]), solve),
-                strict=True,
-            ):
+            observed = _Layout(sample, [rows[~imputed[rows]] for rows in parts])
+            for deff, cell in zip(deffs, self._solve([0], observed, solve), strict=True):
                 if cell is not None:
-                    deff[:] = _design_effects(_variances(*cell), cell[1].simple_variance)
+                    deff[:] = design_effects(usable_variances(*cell), cell[1].simple_variance)
         return deffs.ravel()
 
     def within_covariance(self, only_covariance: Floats | None) -> Floats:
@@ -161,18 +103,14 @@ class _Runner:
                 within[np.ix_(places, places)] += _joint_covariance(sample, filled)
         return within / len(self.imputations)
 
-    def _solve(self, imputation: int, layout: "_Layout", solver: Solver) -> list[Cell]:
-        arrays = (
-            self.request.arrays(self.study.data, imputation, layout.rows)
-            if len(layout.rows)
-            else ()
-        )
+    def _solve(self, batch: Sequence[int], layout: "_Layout", solver: Solver) -> list[Cell]:
+        if not len(layout.rows):
+            return [None] * len(layout.domains)
+        each = [self.request.arrays(self.study.data, i, layout.rows) for i in batch]
+        arrays = each[0] if len(each) == 1 else (np.vstack([values.T for (values,) in each]).T,)
         return [
             domain
-            and (
-                domain,
-                solver(self.request, layout.sample, domain, [array[span] for array in arrays]),
-            )
+            and (domain, solver(self.request, layout.sample, domain, [a[span] for a in arrays]))
             for domain, span in zip(layout.domains, layout.spans, strict=True)
         ]
 
@@ -185,81 +123,6 @@ class _Layout:
         self.domains = [sample.domain(part) if len(part) else None for part in parts]
         ends = np.cumsum([len(part) for part in parts])
         self.spans = [slice(end - len(part), end) for part, end in zip(parts, ends, strict=True)]
-
-
-class _Tally:
-    """Arrays of imputations × domains × terms, filled as the imputations are analysed."""
-
-    def __init__(self, imputations: int, domains: int, terms: int) -> None:
-        self.values, self.variances, self.simple = np.full((3, imputations, domains, terms), np.nan)
-        self.sizes, self.imputed = np.zeros((2, imputations, domains))
-        self.df = np.full(domains, np.inf)
-        self.notes: defaultdict[tuple[int, int], Counter[str]] = defaultdict(Counter)
-        self.only_covariance = np.zeros((terms, terms)) if domains == 1 else None
-
-    def add(self, imputation: int, cells: Sequence[Cell], imputed: Mask) -> None:
-        imputations, _, terms = self.values.shape
-        for place, cell in enumerate(cells):
-            at, notes = (imputation, place), dict.fromkeys(range(terms), EMPTY)
-            self.df[place] = min(self.df[place], cell[0].df if cell else 0)
-            if cell is not None:
-                domain, solved = cell
-                self.values[at], self.variances[at], self.simple[at] = (
-                    solved.values,
-                    _variances(*cell),
-                    solved.simple_variance,
-                )
-                self.sizes[at], self.imputed[at] = (
-                    len(domain.rows),
-                    np.count_nonzero(imputed.take(domain.rows)),
-                )
-                notes = dict(solved.notes)
-                if domain.in_one_psu or not domain.df:
-                    answered = np.flatnonzero(~np.isnan(solved.values)).tolist()
-                    notes |= dict.fromkeys(answered, ONE_PSU if domain.in_one_psu else NO_DF)
-                if self.only_covariance is not None:
-                    self.only_covariance += solved.covariance / imputations
-            for term, note in notes.items():
-                self.notes[place, term][note] += 1
-
-    def facts(self, index: pd.Index, zero_is_no_error: bool) -> pd.DataFrame:
-        imputations, _, terms = self.values.shape
-        if zero_is_no_error:
-            for place, term in np.argwhere((self.variances == 0).all(axis=0)):
-                self.variances[:, place, term] = np.nan
-                self.notes[place, term][AT_A_LIMIT] = imputations
-        notes = np.full(self.values.shape[1:], "", dtype=object)
-        for at, counts in self.notes.items():
-            notes[at] = "; ".join(
-                note
-                if count == imputations
-                else f"{note} (in {count} of {imputations} imputations)"
-                for note, count in counts.items()
-            )
-        sizes = self.sizes.mean(axis=0)
-        # A level absent from one imputation has no design effect there.
-        deffs = (
-            np.ma.masked_invalid(_design_effects(self.variances, self.simple))
-            .mean(axis=0)
-            .filled(np.nan)
-        )
-        columns = {
-            "n": np.repeat(sizes, terms),
-            "p_missing": np.repeat(
-                self.imputed.mean(axis=0) / np.where(sizes > 0, sizes, np.nan), terms
-            ),
-            "deff_com": np.where(np.isnan(self.variances).any(axis=0), np.nan, deffs).ravel(),
-            "note": notes.ravel(),
-        }
-        return pd.DataFrame(columns, index=index)
-
-
-def _variances(domain: Domain, solved: Solved) -> Floats:
-    return np.where(np.isnan(solved.values) | domain.in_one_psu, np.nan, np.diag(solved.covariance))
-
-
-def _design_effects(variances: Floats, simple: Floats) -> Floats:
-    return variances / np.where(simple > 0, simple, np.nan)
 
 
 def _joint_covariance(sample: Sample, cells: Sequence[tuple[Domain, Solved]]) -> Floats:

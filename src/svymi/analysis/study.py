@@ -10,7 +10,7 @@ from statsmodels.imputation.mice import MICEData
 
 from svymi.adapters import mice
 from svymi.data.completed import CompletedData
-from svymi.data.outside import aligned_frames, merge_frames
+from svymi.data.outside import aligned_frames, merge_frames, varying_cells
 from svymi.design import AnyDesign, require_design
 from svymi.design.contract import Sample
 from svymi.errors import SvymiError, listing, require_count
@@ -42,7 +42,7 @@ class Study:
         completed, original = aligned_frames(frames, observed)
         sample = design.index(completed[0])
         weights = [frame[design.weights] for frame in completed if design.weights]
-        steady = all(version.array.equals(weights[0].array) for version in weights)
+        steady = not (weights and varying_cells(weights).any())
         samples = [sample] if steady else [design.index(frame) for frame in completed]
         counted = np.any([each.weights > 0 for each in samples], axis=0)
         frame, stored = merge_frames(completed, original, counted)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, Mask
 from svymi.data.columns import Column
 from svymi.data.formulas import FUNCTIONS, Factor, alias
 from svymi.errors import SvymiError
@@ -42,7 +42,7 @@ class Coding:
                 [[patsy.INTERCEPT] * intercept + patsy_terms],
                 lambda: map(_aliased, chunks()),
                 patsy.EvalEnvironment([_namespace(factors)]),
-                NA_action=patsy.NAAction(NA_types=[]),
+                NA_action=_KeepRows(),
             )
         self.names: list[str] = self._info.column_names
         if len(self.names) > MAX_COLUMNS:
@@ -61,7 +61,7 @@ class Coding:
         """The model matrix. A transform that fails in a row, as log(0) does, is not finite there."""
         with _patsy_errors():
             (matrix,) = patsy.build_design_matrices(
-                [self._info], _aliased(chunk), NA_action=patsy.NAAction(NA_types=[])
+                [self._info], _aliased(chunk), NA_action=_KeepRows()
             )
         return np.asarray(matrix)
 
@@ -106,6 +106,19 @@ class _AliasedFactor(patsy.EvalFactor):
 
     def name(self) -> str:
         return self._label
+
+
+class _KeepRows(patsy.NAAction):
+    """patsy would drop incomplete rows. None reaches it, and the search for them is slow."""
+
+    def __init__(self) -> None:
+        super().__init__(NA_types=[])
+
+    def is_numerical_NA(self, values: Floats) -> Mask:
+        return np.zeros(len(values), dtype=bool)
+
+    def handle_NA(self, values: list[Any], is_NAs: Any, origins: Any) -> list[Any]:
+        return values
 
 
 def _aliased(chunk: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,10 @@ def stack(
 ) -> tuple[pd.Series, Variable]:
     """The first version of a column in a dtype that holds them all, and its imputed cells."""
     name, size, rows = str(versions[0].name), len(imputed), np.flatnonzero(imputed)
-    parts = [versions[0], *(version.iloc[rows] for version in versions)]
+    parts = [
+        versions[0],
+        *(pd.Series(v.array.take(rows), dtype=v.dtype, copy=False) for v in versions),
+    ]
     if any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
         dtypes = [part.astype("category").dtype for part in parts]
         widest = sorted(dtypes, key=lambda dtype: -len(dtype.categories))
@@ -44,8 +47,8 @@ def merge_frames(
     frames: Sequence[pd.DataFrame], observed: pd.DataFrame | None, counted: Mask
 ) -> tuple[pd.DataFrame, dict[str, Variable]]:
     """One frame and the imputed cells: those that vary, or that `observed` lacks."""
-    merged, stored = frames[0].copy(), {}
-    for name in merged.columns:
+    merged, stored = {}, {}
+    for name in frames[0].columns:
         versions = [frame[name] for frame in frames]
         imputed = varying_cells(versions)
         if observed is not None and name in observed:
@@ -54,11 +57,22 @@ def merge_frames(
             _require_observed_kept(observed[name], versions[0], ~absent & ~imputed)
         if imputed.any():
             merged[name], stored[name] = stack(versions, imputed, counted)
-    return merged, stored
+        else:
+            merged[name] = versions[0].copy()
+    return pd.DataFrame(merged, copy=False), stored
 
 
 def varying_cells(versions: Sequence[pd.Series]) -> Mask:
     varying = np.zeros(len(versions[0]), dtype=bool)
+    if all(isinstance(v.dtype, np.dtype) and v.dtype.kind in "biuf" for v in versions):
+        first, *others = (version.to_numpy() for version in versions)
+        empty = np.flatnonzero(np.isnan(first))
+        # Frames made by assign share the memory of the columns that they left alone.
+        for other in (o for o in others if o.__array_interface__ != first.__array_interface__):
+            differs = first != other
+            differs[empty] = ~np.isnan(other[empty])
+            varying |= differs
+        return varying
     for version in versions[1:]:
         if not version.array.equals(versions[0].array):
             varying |= _differ(versions[0], version)

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from svymi.arrays import Floats, Ints
+from svymi.arrays import Floats, Ints, blocks
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,12 @@ class Domain(Protocol):
 
     rows: Ints
     weights: Floats
-    df: float
-    in_one_psu: bool
+
+    @property
+    def df(self) -> float: ...
+
+    @property
+    def in_one_psu(self) -> bool: ...
 
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
         """What each PSU or replicate contributes to the error of each estimate."""
@@ -83,5 +87,8 @@ def simple_random_variance(influence: Floats, weights: Floats) -> Floats:
     if len(weights) < 2:
         return np.full(influence.shape[1], np.nan)
     population = weights.sum()
-    centred = influence - weights @ influence / population
-    return population * (weights @ np.square(centred, out=centred)) / (len(weights) - 1)
+    centre = weights @ influence / population
+    squares = sum(
+        weights[rows] @ np.square(influence[rows] - centre) for rows in blocks(len(weights))
+    )
+    return population * squares / (len(weights) - 1)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -16,6 +17,7 @@ from svymi.design.fields import read_weights, require_name
 from svymi.errors import SvymiError, listing, require_choice
 
 METHODS = ("brr", "fay", "jk1", "jkn", "bootstrap", "sdr", "other")
+ROWS_FOR_TWO_PSUS = 8
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,7 @@ class ReplicateSample:
                     "Rows left out of a replicate have weight 0 in it."
                 )
         self.replicates = np.ascontiguousarray(by_replicate.T)
+        self.rank = _rank(self.replicates)
         growth = np.median(by_replicate.sum(axis=1)) / self.weights.sum()
         if not 0.4 < growth < 2.5:
             raise SvymiError(
@@ -174,19 +177,33 @@ class ReplicateDomain:
     def __init__(self, sample: ReplicateSample, rows: Ints) -> None:
         self.rows, self.weights = rows, sample.weights[rows]
         self._sample = sample
-        self._replicates = sample.replicates.take(rows, axis=0)
-        spread = np.linalg.eigvalsh(self._replicates.T @ self._replicates)
-        # Published weights are rounded, which must not pass for further dimensions.
-        rank = np.count_nonzero(spread > 1e-12 * spread[-1])
-        self.in_one_psu = bool(rank <= 1)
-        self.df = float(sample.design.df or max(rank - 1, 0))
+
+    @cached_property
+    def in_one_psu(self) -> bool:
+        return self._rank_reaches(2, ROWS_FOR_TWO_PSUS) <= 1
+
+    @cached_property
+    def df(self) -> float:
+        sample = self._sample
+        return float(
+            sample.design.df or max(self._rank_reaches(sample.rank, 6 * sample.rank) - 1, 0)
+        )
+
+    def _replicates(self, step: int = 1) -> Floats:
+        # Gathered for each use: kept for every domain, they would double the design's memory.
+        return self._sample.replicates.take(self.rows[::step], axis=0)
+
+    def _rank_reaches(self, enough: int, rows: int) -> int:
+        """The rank of the replicate weights, from a few of the rows if those show `enough`."""
+        found = _rank(self._replicates(len(self.rows) // max(rows, 1) + 1))
+        return found if found >= enough else _rank(self._replicates())
 
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
         if estimate.replicate is None:
-            results = np.array([estimator(weights).values for weights in self._replicates.T])
+            results = np.array([estimator(weights).values for weights in self._replicates().T])
             centre = estimate.values
         else:
-            results = estimate.replicate(self._replicates)
+            results = estimate.replicate(self._replicates())
             centre = (
                 estimate.replicate(self.weights[:, None])[0]
                 if estimate.rescale
@@ -198,3 +215,12 @@ class ReplicateDomain:
 
     def covariance(self, deviations: Floats) -> Floats:
         return (deviations.T * self._sample.multipliers) @ deviations
+
+
+def _rank(replicates: Floats) -> int:
+    rows, columns = replicates.shape
+    spread = np.linalg.eigvalsh(
+        replicates @ replicates.T if rows < columns else replicates.T @ replicates
+    )
+    # Published weights are rounded, which must not pass for further dimensions.
+    return int(np.count_nonzero(spread > 1e-12 * spread[-1]))

@@ -183,7 +183,8 @@ class TaylorDomain:
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
         if estimate.influence is None:
             return self._jackknife_totals(estimator, len(estimate.values))
-        return self._total_by_psu @ estimate.influence
+        # One column at a time, or SciPy would copy them all to put them in row order.
+        return np.column_stack([self._total_by_psu @ column for column in estimate.influence.T])
 
     def covariance(self, deviations: Floats) -> Floats:
         centres = self.centres(deviations)

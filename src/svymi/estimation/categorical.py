@@ -26,10 +26,10 @@ def multinomial(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int
         spread = _by_level(chances, x)
         own = block_diag(*((x.T * (shares * chance)) @ x for chance in chances.T))
         return Curvature(
-            shares @ np.vecdot(chosen, log_chances),
+            lambda: shares @ np.vecdot(chosen, log_chances),
             ((residuals.T * shares) @ x).ravel(),
             own - (spread.T * shares) @ spread,
-            lambda: _by_level(residuals, x),
+            lambda left: left @ _by_level(residuals, x).T,
         )
 
     solution = maximise(model, np.zeros(others * x.shape[1]))
@@ -67,7 +67,12 @@ def ordinal(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int) ->
             - (upper.T * (shares * rise * (1 - 2 * above))) @ upper
             + (lower.T * (shares * fall * (1 - 2 * below))) @ lower
         )
-        return Curvature(shares @ np.log(chance), shares @ scores, information, lambda: scores)
+        return Curvature(
+            lambda: shares @ np.log(chance),
+            shares @ scores,
+            information,
+            lambda left: left @ scores.T,
+        )
 
     start = np.append(np.zeros(basis.matrix.shape[1]), logit(np.cumsum(shares @ chosen)[:-1]))
     solution = maximise(model, start)

@@ -1,12 +1,14 @@
 """Generalised linear models with statsmodels' families and links."""
 
 import warnings
+from functools import cache
+from operator import imul
 from typing import Any
 
 import numpy as np
 from statsmodels.genmod import families
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, blocks
 from svymi.design.contract import Estimate
 from svymi.errors import SvymiError, require_choice
 from svymi.estimation.newton import Basis, Curvature, Solution, maximise
@@ -20,6 +22,7 @@ FAMILIES = {
     "quasibinomial": families.Binomial,
     "quasipoisson": families.Poisson,
 }
+PILOT_FROM_ROWS, PILOT_STEP = 100_000, 23
 NOT_CONVERGED = "the model did not converge; try another link"
 
 
@@ -62,34 +65,56 @@ def fit_glm(
 ) -> Solution | None:
     """Fisher scoring on a matrix that is orthonormal under `shares`, which total 1."""
     lowest, highest = possible_outcomes(family)
-    unit = float(shares @ outcome**2) if lowest < 0 else 0.0
+    average = shares @ outcome
+    if not lowest < average < highest:
+        average = np.clip(average, 0.01, 0.99)
+    unit = float(shares @ outcome**2 / family.variance(np.array([average]))[0])
 
     def model(parameters: Floats) -> Curvature | None:
-        predictor = matrix @ parameters + offset
-        fitted = family.link.inverse(predictor)
-        if not lowest <= fitted.min() <= fitted.max() <= highest:
+        means, working, pearson = np.empty(len(outcome)), np.empty(len(outcome)), 0.0
+        gradient, information = np.zeros(len(parameters)), np.zeros((len(parameters),) * 2)
+        for rows in blocks(len(outcome)):
+            x, share = matrix[rows].T, shares[rows]
+            predictor = parameters @ x + offset[rows]
+            means[rows] = fitted = family.link.inverse(predictor)
+            if not lowest <= fitted.min() <= fitted.max() <= highest:
+                return None
+            slope, precision = family.link.inverse_deriv(predictor), 1 / family.variance(fitted)
+            residuals = outcome[rows] - fitted
+            working[rows] = residuals * slope * precision
+            gradient += x @ (share * working[rows])
+            information += (x * (share * slope * slope * precision)) @ x.T
+            pearson += share @ (residuals * residuals * precision)
+        if not np.isfinite(information.sum() + pearson):
             return None
-        slope, residuals = family.link.inverse_deriv(predictor), outcome - fitted
-        precision = 1 / family.variance(fitted)
-        working = residuals * slope * precision
-        weighted = matrix.T * (shares * slope * slope * precision)
-        deviance = family.deviance(outcome, fitted, var_weights=shares)
-        if not np.isfinite(deviance):
-            return None
-        # An exact fit has no dispersion, so rounding error in the outcome sets a floor.
-        dispersion = max(abs(deviance), 1e-10 * unit)
-        gradient = (shares * working) @ matrix
         return Curvature(
-            -deviance / 2,
+            cache(lambda: -family.deviance(outcome, means, var_weights=shares) / 2),
             gradient,
-            weighted @ matrix,
-            lambda: matrix * working[:, None],
-            dispersion or 1,
+            information,
+            lambda left: imul(left @ matrix.T, working),
+            # An exact fit has no dispersion, so rounding error in the outcome sets a floor.
+            1.0 if highest == 1 else max(abs(pearson), 1e-10 * unit) or 1.0,
         )
 
-    average = shares @ outcome
-    if average in (lowest, highest) or not lowest < average < highest:
-        average = np.clip(average, 0.01, 0.99)
+    if not matrix.shape[1]:
+        return None
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        start = _pilot_fit(outcome, matrix, offset, shares, family)
+        if start is not None and (solution := maximise(model, start)):
+            return solution
         level = family.link(np.array([average]))[0] - shares @ offset
-        return maximise(model, level * (shares @ matrix)) if matrix.shape[1] else None
+        return maximise(model, level * (shares @ matrix))
+
+
+def _pilot_fit(
+    outcome: Floats, matrix: Floats, offset: Floats, shares: Floats, family: families.Family
+) -> Floats | None:
+    """A start that saves steps on a large file: the fit to a part, if that determines everything."""
+    part = slice(None, None, PILOT_STEP)
+    if len(outcome) < PILOT_FROM_ROWS or not shares[part].sum() > 0:
+        return None
+    arrays = (outcome[part], np.asfortranarray(matrix[part]), offset[part])
+    pilot = fit_glm(*arrays, shares[part] / shares[part].sum(), family)
+    if pilot is None or pilot.diverging(np.eye(matrix.shape[1])).any():
+        return None
+    return pilot.parameters if np.linalg.cond(pilot.curvature.covariance) < 1e3 else None

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
-from svymi.arrays import Floats, Mask
+from svymi.arrays import Floats, Mask, blocks
 from svymi.design.contract import Estimate
 
 MOST_STEPS = 200
@@ -22,14 +23,33 @@ class Curvature:
 
     Attributes:
         dispersion: The scale of the log-likelihood, against which convergence is judged.
-        scores: Gives each row's own unweighted score. It is called once, at the solution.
+        scores: Gives a matrix times each row's own unweighted score, a column for each row.
     """
 
-    log_likelihood: float
+    log_likelihood: Callable[[], float]
     gradient: Floats
     information: Floats
-    scores: Callable[[], Floats]
+    scores: Callable[[Floats], Floats]
     dispersion: float = 1.0
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The inverse of the information, kept finite where that is singular."""
+        strengths, directions = np.linalg.eigh(self.information)
+        floor = 1e-15 * np.abs(strengths).max(initial=1e-200)
+        return directions / np.maximum(np.abs(strengths), floor) @ directions.T
+
+    @cached_property
+    def gain(self) -> float:
+        """Twice what a Newton step should add to the log-likelihood."""
+        return float(self.gradient @ self.covariance @ self.gradient)
+
+    def improves_on(self, other: "Curvature") -> bool:
+        # Near the maximum a shrinking gain shows progress, without the costly log-likelihood.
+        if self.gain < other.gain < 1e-3 * other.dispersion:
+            return True
+        before = other.log_likelihood()
+        return self.log_likelihood() >= before - 1e-12 * (abs(before) + other.dispersion)
 
 
 Model: TypeAlias = Callable[[Floats], Curvature | None]
@@ -48,37 +68,38 @@ class Basis:
 
     @classmethod
     def of(cls, matrix: Floats, shares: Floats) -> "Basis":
-        weighted = matrix * np.sqrt(np.abs(shares))[:, None]
-        gram = weighted.T @ weighted
+        shares = np.abs(shares)
+        gram = sum((matrix[rows].T * shares[rows]) @ matrix[rows] for rows in blocks(len(matrix)))
         norms = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
         squares, directions = np.linalg.eigh(gram / np.outer(norms, norms))
         strengths = np.sqrt(np.abs(squares))
         if squares[0] < 1e-6:  # Too close to singular for the cross-products to tell.
-            _, found, rotation = np.linalg.svd(np.linalg.qr(weighted / norms, mode="r"))
+            weighted = matrix * np.sqrt(shares)[:, None] / norms
+            _, found, rotation = np.linalg.svd(np.linalg.qr(weighted, mode="r"))
             strengths, directions = np.pad(found, (0, len(norms) - len(found))), rotation.T
         kept = strengths > 1e-9
         to_coefficients = directions[:, kept] / strengths[kept] / norms[:, None]
         aliased = np.linalg.norm(directions[:, ~kept], axis=1) > 1e-6
-        return cls(matrix @ to_coefficients, to_coefficients, aliased)
+        # Column by column in memory, which makes the row-wise products of a fit several times faster.
+        return cls((to_coefficients.T @ matrix.T).T, to_coefficients, aliased)
 
 
 @dataclass(frozen=True)
 class Solution:
     parameters: Floats
     curvature: Curvature
-    covariance: Floats
     first_covariance: Floats
 
     def influence(self, population: float, to_reported: Floats) -> Floats:
         """The influence values of `to_reported @ parameters`."""
-        return self.curvature.scores() @ (self.covariance @ to_reported.T / population)
+        return self.curvature.scores(to_reported @ self.curvature.covariance / population).T
 
-    def diverging(self, to_reported: Floats) -> Mask:
+    def diverging(self, to_reported: Floats, margin: float = 1) -> Mask:
         last, first = (
             np.vecdot(to_reported @ covariance, to_reported)
-            for covariance in (self.covariance, self.first_covariance)
+            for covariance in (self.curvature.covariance, self.first_covariance)
         )
-        return np.abs(last) > SEPARATED_VARIANCE_GROWTH * first
+        return np.abs(last) > margin * SEPARATED_VARIANCE_GROWTH * first
 
     def estimate(self, population: float, to_coefficients: Floats, aliased: Mask) -> Estimate:
         values = to_coefficients @ self.parameters
@@ -93,31 +114,21 @@ def maximise(model: Model, start: Floats) -> Solution | None:
     parameters, current = start, model(start)
     if current is None:
         return None
-    first_covariance = covariance = _inverse(current.information)
+    first_covariance = current.covariance
     for _ in range(MOST_STEPS):
-        step = covariance @ current.gradient
-        gain = current.gradient @ step
-        solution = Solution(parameters, current, covariance, first_covariance)
-        # Separation never lets the gain reach rounding error before the fitted values do.
-        if gain < 1e-18 * current.dispersion or (
-            gain < 1e-12
-            and solution.diverging(np.eye(len(start))).any()
-            and gain < 1e-6 * np.abs(step).max() ** 2
-        ):
+        step, gain = current.covariance @ current.gradient, current.gain
+        solution = Solution(parameters + step, current, first_covariance)
+        # Under separation the steps stay long while the gain dwindles, until precision is lost.
+        separated = gain < 1e-9 * min(np.abs(step).max(), 1) ** 2 and any(
+            solution.diverging(np.eye(len(start)), margin=100)
+        )
+        if separated or gain < 1e-15 * current.dispersion:
             return solution
-        slack = 1e-12 * (abs(current.log_likelihood) + current.dispersion)
         for halvings in range(40):
             trial = parameters + step / 2**halvings
-            found = model(trial)
-            if found is not None and found.log_likelihood >= current.log_likelihood - slack:
-                parameters, current, covariance = trial, found, _inverse(found.information)
+            if (found := model(trial)) is not None and found.improves_on(current):
+                parameters, current = trial, found
                 break
         else:
             return None
     return None
-
-
-def _inverse(information: Floats) -> Floats:
-    strengths, directions = np.linalg.eigh(information)
-    floor = 1e-15 * np.abs(strengths).max(initial=1e-200)
-    return directions / np.maximum(np.abs(strengths), floor) @ directions.T

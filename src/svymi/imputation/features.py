@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from scipy.special import ndtri
 
-from svymi.arrays import Floats, Mask
+from svymi.arrays import Floats, Mask, blocks
 from svymi.data.coding import FactorCoding, formula_series
 from svymi.data.columns import Column
 from svymi.data.expressions import Expression
@@ -230,11 +230,10 @@ class Features:
     def matrix(self, values: Values) -> Floats:
         size = len(values[WEIGHT])
         matrix = np.ones((size, self.width))
-        # A few thousand rows at a time stay in the processor's cache while their columns are filled.
-        for start in range(0, size, 8192):
-            part = {name: column[start : start + 8192] for name, column in values.items()}
+        for rows in blocks(size):
+            part = {name: column[rows] for name, column in values.items()}
             for block in self.blocks:
-                matrix[start : start + 8192, block.span] = block.encode(part)
+                matrix[rows, block.span] = block.encode(part)
         return matrix
 
     def using(self, name: str) -> list[Block]:

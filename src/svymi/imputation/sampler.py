@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svymi.arrays import Floats, Ints, Mask
+from svymi.arrays import Floats, Ints, Mask, blocks
 from svymi.errors import SvymiError
 from svymi.imputation.features import Values
 from svymi.imputation.gates import Evidence, revealing_gates
@@ -16,7 +16,6 @@ from svymi.imputation.training import Answers, Rows, Training
 PROPOSALS = 8
 # Proposals are wider than the model, so that a row with an extreme outcome can reach its values.
 WIDEN = 2.0
-ROWS_AT_ONCE = 10_000
 STARTING_TRIES = 2000
 
 
@@ -51,8 +50,7 @@ class Sampler:
         if not (evidence or target.outcomes):
             draws[asked] = model.draw(self.rows(target.missing[asked]), rng) if len(asked) else []
             return draws
-        for start in range(0, len(asked), ROWS_AT_ONCE):
-            part = asked[start : start + ROWS_AT_ONCE]
+        for part in (asked[rows] for rows in blocks(len(asked))):
             draws[part] = self._guided_draw(target, target.missing[part], evidence)
         return draws
 

@@ -1,0 +1,88 @@
+"""Checks of the imputer and of the forecast on real survey files.
+
+    python benchmarks/real_data.py FOLDER [blanks | forecast] [--repeats 200]
+
+FOLDER holds namcs2008.csv.gz and nhanes2017_2018.csv.gz, as docs/validation.md describes them.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy import stats
+
+import svymi
+
+NAMCS = svymi.Design("cstratm", "cpsum", "patwt")
+NHANES = svymi.Design("sdmvstra", "sdmvpsu", "wtmec2yr")
+VISIT_COLUMNS = ["age_group", "sex", "region", "msa", "specialty"]
+
+
+def recover(visits, unit, number):
+    """Blank out 30% of the visits or physicians, and estimate the share of White patients."""
+    rng = np.random.default_rng(number)
+    units, labels = pd.factorize(visits[unit])
+    blanked = visits.assign(race=visits["race"].mask((rng.random(len(labels)) < 0.3)[units]))
+    result = svymi.fit(
+        "race ~ 1", blanked, NAMCS, auxiliary=VISIT_COLUMNS, clusters="phycode", m=20, seed=rng
+    )
+    return result.to_frame().loc["White", ["estimate", "between", "se"]].astype(float)
+
+
+def blanks(folder, repeats):
+    """The value before blanking differs from the pooled one by imputation alone, so B judges it."""
+    visits = pd.read_csv(folder / "namcs2008.csv.gz")
+    visits = visits.assign(patwt=visits["patwt"] * visits["race"].notna())
+    visits = visits[["visit_id", "cstratm", "cpsum", "patwt", "phycode", "race", *VISIT_COLUMNS]]
+    known = svymi.ImputedSurvey.from_frames([visits], NAMCS).proportion("race").params["White"]
+    for name, unit in (("Scattered visits", "visit_id"), ("Whole physicians", "phycode")):
+        found = pd.DataFrame(
+            Parallel(-1)(delayed(recover)(visits, unit, n) for n in range(repeats))
+        )
+        errors, variances = found["estimate"] - known, (1 + 1 / 20) * found["between"]
+        yield {
+            "Blanked": name,
+            "Coverage": 100 * np.mean(errors.abs() <= stats.t.ppf(0.975, 19) * np.sqrt(variances)),
+            "Bias": errors.mean(),
+            "Bias / SE": errors.mean() / found["se"].mean(),
+            "B / squared error": variances.mean() / np.mean(errors**2),
+        }
+
+
+def forecast_errors(name, data, design, groupings, **options):
+    tables = []
+    for by in (None, *groupings):
+        call = {"by": by, "auxiliary": groupings, **options}
+        table = svymi.fit(f"{name} ~ 1", data, design, m=200, seed=1, **call).to_frame()
+        table["fmi_forecast"] = svymi.forecast(f"{name} ~ 1", data, design, **call)["fmi_forecast"]
+        # The two shares of a yes/no answer are one estimate.
+        tables.append(table if data[name].nunique() > 2 else table[::2])
+    table = pd.concat(tables, ignore_index=True).dropna(subset="fmi")
+    titles = {"fmi_he_obs": "He (3)", "fmi_he_com": "He (4)", "fmi_forecast": "Forecast"}
+    errors = {
+        title: (table[column] - table["fmi"]).abs().mean() for column, title in titles.items()
+    }
+    return {"Variable": name, "Estimates": len(table), "Mean FMI": table["fmi"].mean(), **errors}
+
+
+def forecast(folder, _):
+    visits = pd.read_csv(folder / "namcs2008.csv.gz")
+    yield forecast_errors("ethnicity", visits, NAMCS, VISIT_COLUMNS, clusters="phycode")
+    people = pd.read_csv(folder / "nhanes2017_2018.csv.gz")
+    people["ages"] = pd.cut(people["age"], [19, 39, 59, 80])
+    for name in ("poverty_ratio", "total_chol"):
+        yield forecast_errors(name, people, NHANES, ["ages", "sex", "race"], where="age >= 20")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("check", choices=["blanks", "forecast"])
+    parser.add_argument("--repeats", type=int, default=200)
+    arguments = parser.parse_args()
+    check = blanks if arguments.check == "blanks" else forecast
+    print(
+        pd.DataFrame(check(arguments.folder, arguments.repeats)).round(4).to_markdown(index=False)
+    )

@@ -1,0 +1,168 @@
+"""The timed jobs. Each prepares its data and returns the work, and what to multiply its time by.
+
+    python benchmarks/workloads.py JOB [ARGUMENT ...]
+
+prints one job's seconds. speed.py runs them all.
+"""
+
+import sys
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import hadamard
+from scipy.special import expit
+
+from svymi import Design, ImputedSurvey, ReplicateDesign, impute
+
+DESIGN = Design("stratum", "psu", "w")
+PREDICTORS = ["x1", "x2", "x3", "x4", "x5"]
+NAMCS_COLUMNS = [
+    *("race", "ethnicity", "payment", "tobacco", "time_md", "bp_systolic", "n_chronic", "diabetes"),
+    *("age", "sex", "region", "msa", "specialty", "n_meds"),
+]
+
+
+def numeric_columns(rows=20_000, columns=10):
+    """Correlated normal columns, of which five are 20% missing."""
+    rng = np.random.default_rng(1)
+    values = rng.normal(size=(rows, columns)) + rng.normal(size=(rows, 1))
+    values[:, :5][rng.random((rows, 5)) < 0.2] = np.nan
+    return pd.DataFrame(values).add_prefix("v")
+
+
+def design_columns(rows, psus, domains):
+    rng = np.random.default_rng(2)
+    psu = np.arange(rows) * psus // rows
+    weights, domain = rng.uniform(1, 5, rows), rng.integers(domains, size=rows)
+    return pd.DataFrame({"stratum": psu // 2, "psu": psu, "w": weights, "domain": domain})
+
+
+def imputations(rows=1_000_000, psus=2000, domains=10, m=20):
+    """Completed frames, in which a fifth of y, event and x1 vary."""
+    rng, frame = np.random.default_rng(3), design_columns(rows, psus, domains)
+    frame[PREDICTORS] = rng.normal(size=(rows, 5))
+
+    def draw():
+        x1 = rng.normal(size=rows)
+        event = rng.random(rows) < expit(x1 / 2 - frame["x2"] / 3)
+        return {"y": x1 + rng.normal(size=rows), "event": event.astype(float), "x1": x1}
+
+    observed, imputed = draw(), rng.random(rows) < 0.2
+    return [
+        frame.assign(
+            **{name: np.where(imputed, new, observed[name]) for name, new in draw().items()}
+        )
+        for _ in range(m)
+    ]
+
+
+def replicated_imputations():
+    frames = imputations(100_000, 160, m=10)
+    first = frames[0]
+    signs = hadamard(128)[:80, first["stratum"] + 1].T * np.where(first[["psu"]] % 2, 1, -1)
+    weights = pd.DataFrame((1 + 0.5 * signs) * first[["w"]].to_numpy(), columns=range(1, 81))
+    weights = weights.add_prefix("r")
+    return [pd.concat([frame[["w", "domain", "y"]], weights], axis=1) for frame in frames]
+
+
+def namcs(path):
+    visits = pd.read_csv(path)
+
+    def work():
+        design = Design("cstratm", "cpsum", "patwt")
+        survey = impute(
+            visits, design, NAMCS_COLUMNS, domains="specialty", clusters="phycode", seed=1
+        )
+        survey.proportion("race", by="specialty").to_frame()
+        survey.glm("diabetes ~ race + tobacco + age + sex", "binomial").to_frame()
+
+    return work, 1
+
+
+def numeric():
+    frame = numeric_columns()
+    return lambda: impute(frame, Design(), m=20, seed=1), 1
+
+
+def numeric_statsmodels():
+    """The schedule of statsmodels' MICE.fit: 10 sweeps, then 4 for each imputation. 10 are timed."""
+    from statsmodels.imputation.mice import MICEData
+
+    frame = numeric_columns()
+    return lambda: MICEData(frame, rng=1).update_all(10), (10 + 4 * 20) / 10
+
+
+def given(job):
+    """The frames are read first, untimed; `reading` times that."""
+    survey = reading(job)[0]()
+    if job == "model":
+        return lambda: survey.glm("event ~ " + " + ".join(PREDICTORS), "binomial").to_frame(), 1
+    return lambda: survey.mean("y", by="domain").to_frame(), 1
+
+
+def reading(job):
+    frames = replicated_imputations() if job == "replicates" else imputations()
+    design = ReplicateDesign("w", r"r\d+", "fay", rho=0.5) if job == "replicates" else DESIGN
+    return lambda: ImputedSurvey.from_frames(frames, design), 1
+
+
+def given_svy(job):
+    samples = reading_svy(job)[0]()
+    analyse = {
+        "means": lambda sample: sample.estimation.mean("y", by="domain", deff="wr"),
+        "model": lambda sample: sample.glm.fit(
+            "event", x=PREDICTORS, family="binomial"
+        ).to_polars(),
+        "replicates": lambda sample: sample.estimation.mean("y", by="domain", method="replication"),
+    }[job]
+    return lambda: [analyse(samples.pop()) for _ in range(len(samples))], 1
+
+
+def reading_svy(job):
+    import polars
+    import svy
+
+    design = svy.Design(stratum="stratum", psu="psu", wgt="w")
+    if job == "replicates":
+        design = svy.Design(wgt="w", rep_wgts=svy.BrrWgts(prefix="r", n_reps=80, fay_coef=0.5))
+    frames = replicated_imputations() if job == "replicates" else imputations()
+    frames = [polars.from_pandas(frame) for frame in frames]
+    return lambda: [svy.Sample(frame, design) for frame in frames], 1
+
+
+def given_samplics(job):
+    """One imputation is timed."""
+    with warnings.catch_warnings(action="ignore"):
+        import samplics
+
+    (frame,) = imputations(m=1)
+    design = {"samp_weight": frame["w"], "stratum": frame["stratum"], "psu": frame["psu"]}
+    if job == "means":
+        estimator = samplics.TaylorEstimator(samplics.PopParam.mean)
+        return lambda: estimator.estimate(y=frame["y"], domain=frame["domain"], **design), 20
+    glm = samplics.SurveyGLM(samplics.ModelType.LOGISTIC)
+    return lambda: glm.estimate(
+        y=frame["event"], x=frame[PREDICTORS], add_intercept=True, **design
+    ), 20
+
+
+def whole(rows, psus, domains, m, columns=6):
+    """Impute five columns with nested effects, then estimate a mean by domain."""
+    rows, psus, domains, m, columns = map(int, (rows, psus, domains, m, columns))
+    values = numeric_columns(rows, columns)
+    frame = design_columns(rows, psus, domains).join(values)
+
+    def work():
+        survey = impute(frame, DESIGN, list(values), strict=False, m=m, seed=1)
+        survey.mean("v0", by="domain").to_frame()
+
+    return work, 1
+
+
+if __name__ == "__main__":
+    job, multiplier = globals()[sys.argv[1]](*sys.argv[2:])
+    start = time.perf_counter()
+    job()
+    print(multiplier * (time.perf_counter() - start))
