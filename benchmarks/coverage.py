@@ -40,8 +40,9 @@ def stock(frame, blanks, scenario, rng):
     categories = None if frame["y"].dtype.kind in "if" else frame["y"].astype("category").cat
     numeric = (frame if categories is None else frame.assign(y=categories.codes)).astype(float)
     chain = MICEData(numeric.mask(blanks.reindex(columns=frame.columns, fill_value=False)), rng=rng)
-    named = f"{scenario.formula} {' '.join(scenario.options.get('auxiliary', []))} {scenario.options.get('by')}"
-    predictors = [name for name in ("y", "x", "z", "g", "small") if name in named.split()]
+    options = scenario.options
+    named = [*scenario.formula.split(), *options.get("auxiliary", []), options.get("by")]
+    predictors = [name for name in ("y", "x", "z", "g", "small") if name in named]
     predictors += ["w"] * (frame["w"].nunique() > 1)
     for name in blanks:
         chain.set_imputer(

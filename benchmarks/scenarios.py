@@ -19,7 +19,7 @@ DESIGN = svymi.Design(strata="stratum", psu="psu", weights="w")
 
 @dataclass(frozen=True)
 class Scenario:
-    """`draw(rng, scale)` gives a frame and, for each incomplete column, each row's chance of a blank."""
+    """`draw(rng, scale)` gives a frame, and each incomplete column's chances of a blank."""
 
     draw: Callable
     formula: str

@@ -23,7 +23,7 @@ BASE = {"rows": 20_000, "clusters": 200, "domains": 10, "imputations": 20}
 
 
 def measure(*command):
-    """The seconds that the job reports, and the peak resident GB of its processes, data included."""
+    """The job's seconds, and the peak resident GB of its processes, data included."""
     with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as job:
         peak = 0
         while job.poll() is None:

@@ -87,7 +87,7 @@ def numeric():
 
 
 def numeric_statsmodels():
-    """The schedule of statsmodels' MICE.fit: 10 sweeps, then 4 for each imputation. 10 are timed."""
+    """MICE.fit makes 10 sweeps, then 4 for each imputation. 10 are timed."""
     from statsmodels.imputation.mice import MICEData
 
     frame = numeric_columns()

@@ -46,7 +46,8 @@ computed = svymi.power(
     PUBLISHED.columns.to_numpy(), PUBLISHED.index.to_numpy()[:, None], FULL_POWER
 )
 print(
-    f"Largest difference from the 30 published powers: {(PUBLISHED - computed).abs().max(axis=None):.4f}"
+    "Largest difference from the 30 published powers: "
+    f"{(PUBLISHED - computed).abs().max(axis=None):.4f}"
 )
 
 cells = pd.DataFrame(SIMULATED_CELLS, columns=["fmi", "m"])

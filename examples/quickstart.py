@@ -14,6 +14,7 @@ with warnings.catch_warnings(action="ignore"):  # samplics announces that it is 
 
 people = load_nhanes2()["data"]
 people["race"] = people["race"].map({1: "White", 2: "Black", 3: "Other"})
+people["highlead"] = people["highlead"].map({0: "No", 1: "Yes"})
 
 design = svymi.Design(strata="stratid", psu="psuid", weights="finalwgt")
 result = svymi.fit("highlead ~ 1", people, design, by="race", auxiliary=["highbp", "zinc"], seed=1)

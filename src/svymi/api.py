@@ -75,9 +75,9 @@ def fit(
     Examples:
         >>> import numpy as np, pandas as pd, svymi
         >>> rng = np.random.default_rng(1)
-        >>> simulated = pd.DataFrame({"school": np.repeat(range(30), 10), "y": rng.normal(size=300)})
+        >>> simulated = pd.DataFrame({"town": np.repeat(range(30), 10), "y": rng.normal(size=300)})
         >>> simulated.loc[::5, "y"] = np.nan
-        >>> result = svymi.fit("y ~ 1", simulated, svymi.Design(psu="school"), seed=1)
+        >>> result = svymi.fit("y ~ 1", simulated, svymi.Design(psu="town"), seed=1)
         >>> float(result.to_frame().loc["y", "p_missing"])
         0.2
     """
@@ -89,7 +89,8 @@ def fit(
     if isinstance(data, MICEData):
         if auxiliary or clusters or rules or seed is not None:
             raise SvymiError(
-                "A MICEData has its own model and rng, so auxiliary, clusters, rules and seed do not apply."
+                "A MICEData has its own model and rng, so auxiliary, clusters, rules and seed do "
+                "not apply."
             )
         question = Question.of(formula, list(data.data.columns), family, by, where)
         study = Study.of_chain(data, design, first, mice.BURN_IN, mice.THIN)
@@ -190,8 +191,8 @@ def forecast(
     """What the missing values would cost `fit`, found without imputing.
 
     Returns:
-        A row for each estimate: He's (3) as `fmi_he_obs`; `fmi_forecast`, the closed-form FMI of the
-        nested model for the real weights, clusters, covariates and missingness; and `m_needed`.
+        A row for each estimate: He's (3) as `fmi_he_obs`; `fmi_forecast`, the closed-form FMI of
+        the nested model for the real weights, clusters, covariates and missingness; and `m_needed`.
     """
     require_design(design)
     frame = _frame_after(formula, data)
@@ -213,6 +214,7 @@ def forecast(
 def _frame_after(formula: Any, data: Any) -> pd.DataFrame:
     if not isinstance(formula, str):
         raise SvymiError(
-            f"The formula comes first, as text: ('y ~ 1', data, design); got a {type(formula).__name__}."
+            "The formula comes first, as text: ('y ~ 1', data, design); got a "
+            f"{type(formula).__name__}."
         )
     return as_frame(data)

@@ -100,11 +100,13 @@ def load(path: str | os.PathLike[str]) -> Study:
 def _require_known_version(path: str | os.PathLike[str], metadata: dict[bytes, bytes]) -> None:
     if VERSION_KEY not in metadata:
         raise SvymiError(
-            f"{str(path)!r} is a Parquet file, but not from ImputedSurvey.save. Use pandas.read_parquet."
+            f"{str(path)!r} is a Parquet file, but not from ImputedSurvey.save. Use "
+            "pandas.read_parquet."
         )
     if (version := int(metadata[VERSION_KEY])) > FORMAT_VERSION:
         raise SvymiError(
-            f"{str(path)!r} has format version {version}, and this svymi reads up to {FORMAT_VERSION}. Upgrade svymi."
+            f"{str(path)!r} has format version {version}, and this svymi reads up to "
+            f"{FORMAT_VERSION}. Upgrade svymi."
         )
 
 
@@ -215,7 +217,10 @@ def _origin_from_json(entry: dict[str, Any], known: list[str]) -> Imputation | O
         is_inert(text, known) for text in (*wanted["analyses"], *wanted["formulas"].values())
     )
     specification = Specification(
-        **{name: tuple(wanted[name]) for name in ("columns", "listed", "conditions", "clusters")},
+        columns=tuple(wanted["columns"]),
+        listed=tuple(wanted["listed"]),
+        conditions=tuple(wanted["conditions"]),
+        clusters=tuple(wanted["clusters"]),
         by_default=wanted["by_default"],
         where=wanted["where"],
         domains=tuple(map(tuple, wanted["domains"])),

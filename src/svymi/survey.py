@@ -41,8 +41,8 @@ class ImputedSurvey:
     """A survey with m imputations. It comes from `impute`, `fit`, `load` or a `from_` method.
 
     Every estimator takes `by` (one column or several), `where` (an expression) and `engine`
-    (`"default"` or `"samplics"`). Domains are evaluated in each imputation, within the whole design.
-    A survey never changes: `assign` and `extend` return new ones.
+    (`"default"` or `"samplics"`). Domains are evaluated in each imputation, within the whole
+    design. A survey never changes: `assign` and `extend` return new ones.
 
     Examples:
         >>> import pandas as pd, svymi
@@ -119,8 +119,8 @@ class ImputedSurvey:
     ) -> "ImputedSurvey":
         """From your own statsmodels chain, which must hold the design's columns.
 
-        A plain `MICEData` advances `burn_in` sweeps, then `thin` for each imputation. It ignores the
-        design, so standard errors may be too small. A `SurveyMICEData` lends its model to new
+        A plain `MICEData` advances `burn_in` sweeps, then `thin` for each imputation. It ignores
+        the design, so standard errors may be too small. A `SurveyMICEData` lends its model to new
         chains, which run until they converge, as in `impute`.
         """
         require_design(design)
@@ -177,7 +177,7 @@ class ImputedSurvey:
         standardize: Standard | None = None,
         engine: str = "default",
     ) -> PooledResult:
-        """The weighted mean. `standardize={"age_group": {level: share}}` standardises it directly."""
+        """The weighted mean. `standardize={"age_group": {level: share}}` standardises it."""
         return self._pool(
             descriptive.describe(self._study, "mean", column_factor(y), by, where, standardize),
             engine,
@@ -246,8 +246,8 @@ class ImputedSurvey:
         """A design-weighted regression, from a patsy formula.
 
         Args:
-            family: `"gaussian"`, `"binomial"`, `"poisson"`, `"gamma"`, `"multinomial"`, `"ordinal"`,
-                or a statsmodels family with any link.
+            family: `"gaussian"`, `"binomial"`, `"poisson"`, `"gamma"`, `"multinomial"`,
+                `"ordinal"`, or a statsmodels family with any link.
             offset: A column added to the linear predictor.
             exposure: A column whose logarithm is added to it.
         """
@@ -269,7 +269,7 @@ class ImputedSurvey:
         where: str | None = None,
         engine: str = "default",
     ) -> PooledResult:
-        """The mean prediction if everyone had each level of the predictor `over`, or each value `at`.
+        """The mean prediction if everyone had each level of `over`, or each value `at`.
 
         `t_test` on the result gives adjusted differences, and `delta_method` adjusted ratios.
         """
@@ -290,9 +290,9 @@ class ImputedSurvey:
         """Pool your own statistic, or any fitted statsmodels model.
 
         `function(frame, weights)` gets a domain's rows and returns a number, a dict or Series, or a
-        fitted model. Its variance is the design's: it is called again with each replicate's weights,
-        or with each PSU left out. `function(frame)` may instead return a fitted model or a pair
-        (estimates, covariance), whose own covariance is then pooled.
+        fitted model. Its variance is the design's: it is called again with each replicate's
+        weights, or with each PSU left out. `function(frame)` may instead return a fitted model or a
+        pair (estimates, covariance), whose own covariance is then pooled.
 
         Args:
             columns: The columns that the function uses. They are checked for missing values, and
@@ -316,7 +316,7 @@ class ImputedSurvey:
         where: str | None = None,
         medians: Names = None,
     ) -> Table:
-        """Means and percentages, overall and by group, with tests. `medians` get quartiles instead."""
+        """Means and percentages, overall and by group, with tests. `medians` get quartiles."""
         quartiles = as_names(medians, "medians")
         return overview.table_one(
             self._study,
@@ -339,7 +339,7 @@ class ImputedSurvey:
     def variance_bias(
         self, y: str, *, by: Names = None, where: str | None = None, statistic: str | None = None
     ) -> pd.DataFrame:
-        """Rubin's variance over the true one (`ratio`), and the `remedy` where it is off by over 5%.
+        """Rubin's variance over the true one (`ratio`), with a `remedy` if it is over 5% off.
 
         Args:
             statistic: `"mean"`, `"total"` or `"proportion"`; by default the mean of a number and
@@ -367,7 +367,8 @@ class ImputedSurvey:
             ", ".join(name for name, variable in data.stored.items() if len(variable.rows))
             or "nothing"
         )
-        return f"<ImputedSurvey: {data.counted.sum():,} of {len(data.frame):,} rows, m = {self.m}, imputed: {imputed}>"
+        rows = f"{data.counted.sum():,} of {len(data.frame):,}"
+        return f"<ImputedSurvey: {rows} rows, m = {self.m}, imputed: {imputed}>"
 
     def _pool(self, request: Request, engine: str, formula: Formula | None = None) -> PooledResult:
         solver = solver_for(engine, self._study, request)

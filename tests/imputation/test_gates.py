@@ -39,7 +39,7 @@ def test_skipped_cells_are_outside_the_estimate(smokers):
 
 @pytest.mark.parametrize("blank_too", [0.1, 0.6, 1])
 def test_a_gate_known_from_its_follow_up_is_not_overstated(blank_too):
-    """Rows whose follow-up shows the gate are a selected group; the rest must not be taken for them."""
+    """Rows whose follow-up shows the gate are a selected group, and so are the rest."""
     errors = []
     for seed in range(4):
         frame = simulated(seed, size=80)

@@ -31,8 +31,8 @@ def checked(study: Study, request: Request, formula: Formula | None = None) -> R
     if planned or not domains.by or formula is not None:
         return request
     note = (
-        f"The imputation did not plan for domains of {', '.join(domains.by)} (see domains=), so these "
-        "SEs may be somewhat off, most often too large. variance_bias() tells by how much."
+        f"The imputation did not plan for domains of {', '.join(domains.by)} (see domains=), so "
+        "these SEs may be somewhat off, most often too large. variance_bias() tells by how much."
     )
     return replace(request, account=replace(request.account, notes=(*request.account.notes, note)))
 
@@ -56,9 +56,9 @@ def _require_crossings(study: Study, record: Imputation, domains: Domains) -> No
             o for o in others if len(data.variable(o).distinct(data.counted)) > 1
         ):
             raise SvymiError(
-                f"{name!r} was imputed without {listing(left_out)}, so this analysis would be biased "
-                f"toward no association. Impute again with {listing(left_out)} in columns= (and in "
-                f"domains=, for subgroups). {OVERRIDE}"
+                f"{name!r} was imputed without {listing(left_out)}, so this analysis would be "
+                f"biased toward no association. Impute again with {listing(left_out)} in columns= "
+                f"(and in domains=, for subgroups). {OVERRIDE}"
             )
 
 
@@ -116,8 +116,8 @@ def _require_terms(
         derived = np.intersect1d([*formula.columns, *by], list(data.derivations))
         advice = f", with the source columns in place of {listing(derived)}" if len(derived) else ""
         raise SvymiError(
-            f"The imputation model lacks {listing(absent)}, so those effects would be biased toward "
-            f"zero. Use fit, or impute again with analyses=[{wanted!r}]{advice}. {OVERRIDE}"
+            f"The imputation model lacks {listing(absent)}, so those effects would be biased "
+            f"toward zero. Use fit, or impute again with analyses=[{wanted!r}]{advice}. {OVERRIDE}"
         )
 
 

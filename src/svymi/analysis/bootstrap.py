@@ -16,7 +16,7 @@ from svymi.parallel import choose_workers, progress_bar, run_tasks
 from svymi.reporting.result import PooledResult
 
 RESAMPLES_A_TASK = 10
-UNDEFINED = "no bootstrap standard error: the estimate is undefined in some resample, or its variance negative"
+UNDEFINED = "no standard error: a resample has no estimate, or the bootstrap variance is negative"
 
 
 def with_bootstrap_variance(
@@ -44,7 +44,8 @@ def with_bootstrap_variance(
     facts = result.facts.assign(note=np.where(lost, UNDEFINED, result.facts["note"]))
     line = (
         "Variance",
-        f"{resamples} Rao-Wu bootstrap resamples of PSUs, each imputed twice, in place of Rubin's rules",
+        f"{resamples} Rao-Wu bootstrap resamples of PSUs, each imputed twice, in place of Rubin's "
+        "rules",
     )
     return PooledResult(
         analyses, facts, replace(result.account, lines=(*result.account.lines, line))
@@ -80,7 +81,7 @@ def _analyse_resamples(
 
 
 def _with_fixed_levels(study: Study) -> pd.DataFrame:
-    """The frame with text as Categoricals, so that a resample which lacks a level keeps the codes."""
+    """The frame with text as Categoricals, so that every resample has the same codes."""
     frame = study.data.frame.copy()
     for name in study.imputation.specification.columns:
         column = study.data.variable(name).column

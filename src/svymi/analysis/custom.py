@@ -125,8 +125,9 @@ class _Statistic:
         except Exception as error:
             if wanted := [name for name in self.withheld if repr(name) in str(error)]:
                 raise SvymiError(
-                    f"The function uses {listing(wanted)}, which the imputation model left out. Impute "
-                    "again with it, or name all the columns that the function uses in columns=."
+                    f"The function uses {listing(wanted)}, which the imputation model left out. "
+                    "Impute again with it, or name all the columns that the function uses in "
+                    "columns=."
                 ) from error
             raise
         covariance = None
@@ -139,7 +140,8 @@ class _Statistic:
             covariance = np.asarray(covariance, dtype=float)
             if covariance.size != len(values) ** 2:
                 raise SvymiError(
-                    f"A pair is read as (estimates, covariance), which must be {len(values)} × {len(values)}."
+                    f"A pair is read as (estimates, covariance), which must be {len(values)} × "
+                    f"{len(values)}."
                 )
             covariance = covariance.reshape(len(values), len(values))
         return values, covariance
@@ -153,8 +155,9 @@ class _Statistic:
             )
         except (TypeError, ValueError) as error:
             raise SvymiError(
-                "The function must return a number, a dict or Series of numbers, a pair (estimates, "
-                f"covariance) or a fitted statsmodels result; got a {type(result).__name__}."
+                "The function must return a number, a dict or Series of numbers, a pair "
+                "(estimates, covariance) or a fitted statsmodels result; got a "
+                f"{type(result).__name__}."
             ) from error
         if values.index.nlevels > 1:
             values.index = [", ".join(map(str, label)) for label in values.index]
@@ -162,7 +165,7 @@ class _Statistic:
 
 
 def _visible_columns(study: Study, used: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """What the function may see. Columns outside a strict model are held back unless it names them."""
+    """What the function may see. Columns outside a strict model are held back unless named."""
     names, record, allowed = study.data.names, study.origin, {*study.design_columns, *used}
     if used:
         return [name for name in names if name in allowed], []

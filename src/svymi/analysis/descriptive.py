@@ -45,7 +45,7 @@ def describe(
             return (numbers(data, imputation, rows)[:, None],)
         return (descriptive.indicators(outcome.values(data, imputation, rows), levels),)
 
-    title = f"{'Proportions' if statistic == 'proportion' else statistic.capitalize()} of {outcome.name}"
+    title = f"{statistic.capitalize()}{'s' * (statistic == 'proportion')} of {outcome.name}"
     estimator = descriptive.total if statistic == "total" else descriptive.mean
     request = Request(Account(statistic, title), domains, terms, arrays, estimator)
     return _standardized(request, study, group[0], shares) if group else request
@@ -115,8 +115,8 @@ def _standardized(request: Request, study: Study, group: str, shares: dict[Any, 
     labels = variable.column.labels_of(codes)
     if absent := [label for label in labels if label not in shares]:
         raise SvymiError(
-            f"standardize has no share for {listing(absent)} of {group!r}; it names {listing(shares)}. "
-            "Give each a share, or leave its rows out with where=."
+            f"standardize has no share for {listing(absent)} of {group!r}; it names "
+            f"{listing(shares)}. Give each a share, or leave its rows out with where=."
         )
     # Levels that no row has keep their share, which leaves those estimates undefined.
     ordered = np.array(
@@ -124,12 +124,13 @@ def _standardized(request: Request, study: Study, group: str, shares: dict[Any, 
     )
     if not (ordered >= 0).all() or not 0 < ordered.sum() < np.inf:
         raise SvymiError(
-            f"The shares of standardize must be counts or shares, none negative; got {listing(ordered)}."
+            "The shares of standardize must be counts or shares, none negative; got "
+            f"{listing(ordered)}."
         )
 
     def arrays(data: CompletedData, imputation: int, rows: Ints) -> tuple[Floats, ...]:
         groups = np.searchsorted(codes, data.variable(group).values(imputation).take(rows))
-        return (*request.arrays(data, imputation, rows), groups)
+        return (*request.arrays(data, imputation, rows), groups.astype(float))
 
     account = request.account
     return replace(

@@ -43,8 +43,9 @@ class Domains:
         levels = tuple(table_levels(data.variable(name), data.counted) for name in names)
         if not 0 < (count := math.prod(map(len, levels))) <= MAX_DOMAINS:
             raise SvymiError(
-                f"by={list(names)} makes {count:,} domains; it must make from 1 to {MAX_DOMAINS:,}. "
-                "Group a continuous column first, with assign(group='cut(x, [...])')."
+                f"by={list(names)} makes {count:,} domains; it must make from 1 to "
+                f"{MAX_DOMAINS:,}. Group a continuous column first, with assign(group='cut(x, "
+                "[...])')."
             )
         return cls(
             data,
@@ -105,8 +106,9 @@ class Domains:
         for variable, gap in gaps.items():
             if absent := np.count_nonzero(gap & inside):
                 raise SvymiError(
-                    f"Column {variable.name!r} is missing in {absent:,} of the rows to analyse. Add it, "
-                    "or what it is computed from, to impute's columns; or ask for complete cases with "
+                    f"Column {variable.name!r} is missing in {absent:,} of the rows to analyse. "
+                    "Add it, or what it is computed from, to impute's columns; or ask for "
+                    "complete cases with "
                     f'where="{quote(variable.name)}.notna()".'
                 )
         return inside
@@ -140,7 +142,8 @@ class Domains:
             if not self.data.variable(name).skips and empty.any():
                 raise SvymiError(
                     f"where={where.text!r} is unknown in {empty.sum():,} row(s), where {name!r} is "
-                    f'missing. Impute it, or leave those rows out with "{quote(name)}.notna() & (...)".'
+                    f"missing. Impute it, or leave those rows out with "
+                    f'"{quote(name)}.notna() & (...)".'
                 )
         if (
             unknown.any()
@@ -156,7 +159,7 @@ class Domains:
 
 
 def table_levels(variable: Variable, counted: Mask) -> Floats:
-    """The values that get a row in a table: all of a dtype's categories, or else those that occur."""
+    """The values that get a row in a table: a dtype's categories, or else those that occur."""
     column = variable.column
     return (
         np.arange(len(column.labels), dtype=float)

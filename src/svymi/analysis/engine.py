@@ -109,8 +109,9 @@ class _Runner:
         each = [self.request.arrays(self.study.data, i, layout.rows) for i in batch]
         arrays = each[0] if len(each) == 1 else (np.vstack([values.T for (values,) in each]).T,)
         return [
-            domain
-            and (domain, solver(self.request, layout.sample, domain, [a[span] for a in arrays]))
+            (domain, solver(self.request, layout.sample, domain, [a[span] for a in arrays]))
+            if domain
+            else None
             for domain, span in zip(layout.domains, layout.spans, strict=True)
         ]
 
@@ -150,8 +151,8 @@ def _full_account(study: Study, request: Request, df: Floats, solver: Solver) ->
     notes = account.notes
     if study.looks_subsetted():
         notes += (
-            "The frame's row numbers have gaps. If rows were dropped beforehand, whole PSUs may be gone "
-            "and the SEs wrong: pass the whole file, and use where=.",
+            "The frame's row numbers have gaps. If rows were dropped beforehand, whole PSUs may "
+            "be gone and the SEs wrong: pass the whole file, and use where=.",
         )
     return replace(
         account, title=title, lines=(*lines, *study.describe(domains.sources)), notes=notes

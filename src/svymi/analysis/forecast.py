@@ -77,7 +77,7 @@ def _closed_form(study: Study, plan: Plan, request: Request, name: str) -> Float
 
 
 class _Forecaster:
-    """B/(W + B) for one outcome. W is the design variance of the predictions, plus that of the noise."""
+    """B/(W + B) for one outcome. W is the design variance of the predictions and the noise."""
 
     def __init__(self, model: WorkingModel, family: families.Family) -> None:
         self.model, self.family = model, family

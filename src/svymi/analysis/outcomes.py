@@ -21,7 +21,7 @@ MAX_LEVELS = 500
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Numbers, or with `labels`, positions among them. `codes` holds a plain column's value for each."""
+    """Numbers, or positions among `labels`. `codes` holds a plain column's value for each."""
 
     factor: Factor
     labels: list[Any] | None = None
@@ -114,7 +114,8 @@ def _evaluate(factor: Factor, data: CompletedData, imputation: int, rows: Ints) 
     column = read_column(pd.Series(value).rename(factor.label))
     if undefined := np.count_nonzero(np.isnan(column.values)):
         raise SvymiError(
-            f"The outcome {factor.label!r} has no value in {undefined:,} row(s). Leave them out with where=."
+            f"The outcome {factor.label!r} has no value in {undefined:,} row(s). Leave them out "
+            "with where=."
         )
     return column
 
@@ -122,7 +123,7 @@ def _evaluate(factor: Factor, data: CompletedData, imputation: int, rows: Ints) 
 def _few(factor: Factor, labels: list[Any]) -> list[Any]:
     if len(labels) > MAX_LEVELS:
         raise SvymiError(
-            f"{factor.label!r} has {len(labels):,} different values, and the limit for categories is "
-            f"{MAX_LEVELS}. Group them, or estimate a mean."
+            f"{factor.label!r} has {len(labels):,} different values, and the limit for categories "
+            f"is {MAX_LEVELS}. Group them, or estimate a mean."
         )
     return labels

@@ -17,6 +17,7 @@ from svymi.errors import SvymiError
 from svymi.information.graham import imputations_needed
 from svymi.pooling.joint import FTest
 from svymi.reporting.result import PooledResult, as_row
+from svymi.reporting.summary import domain_label
 from svymi.reporting.table import INDENT, Table, fixed, like_its_error, p_text
 
 OVERALL = "Overall"
@@ -25,9 +26,9 @@ OVERALL = "Overall"
 def table_one(
     study: Study, columns: Sequence[str], by: str | None, where: str | None, medians: Sequence[str]
 ) -> Table:
-    if not columns or not (by is None or isinstance(by, str)):
+    if not set(columns) - {by} or not (by is None or isinstance(by, str)):
         raise SvymiError("table_one takes a list of columns, and one column as by=.")
-    rows, frames, notes = [], {}, {}
+    rows, frames, notes = [], {}, dict[str, None]()
     for name in (name for name in columns if name != by):
         results = [
             _describe(study, name, group, where, name in medians)
@@ -37,7 +38,7 @@ def table_one(
             [pd.concat({OVERALL: results[0].to_frame()}), *(r.to_frame() for r in results[1:])]
         )
         frame.index.names = ["group", "term"]
-        test = {"p_value": np.nan, "note": ""}
+        test: dict[str, Any] = {"p_value": np.nan, "note": ""}
         if by is not None and name not in medians:
             numeric = study.data.variable(name).column.is_numeric
             test = as_row(
@@ -56,7 +57,7 @@ def table_one(
     sizes = pd.DataFrame(groups).max(axis=1)
     headers = [
         "",
-        *(f"{group}\nn = {n:,.0f}" for group, n in sizes.items()),
+        *(f"{domain_label([by], [group])}\nn = {n:,.0f}" for group, n in sizes.items()),
         "%\nimputed",
         *["p"] * (by is not None),
     ]
@@ -65,9 +66,10 @@ def table_one(
         legend += " p: adjusted Wald test of equal means, or Rao-Scott test of association."
     if any("*" in row for row in rows):
         legend += " *: does not meet the NCHS standard for proportions."
-    title = "Characteristics" + (f" by {by}" if by else "") + (f", where {where}" if where else "")
+    title = "Characteristics" + (f" by {by}" if by else "")
+    scope = results[0].account.scope
     return Table(
-        title, headers, rows, pd.concat(frames, names=["variable"]), notes=(*notes, legend)
+        title, headers, rows, pd.concat(frames, names=["variable"]), scope, (*notes, legend)
     )
 
 

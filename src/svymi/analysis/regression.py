@@ -89,8 +89,9 @@ class Predictors:
         if not np.isfinite(matrix).all():
             undefined = ~np.isfinite(matrix)
             raise SvymiError(
-                f"{listing(np.array(self.coding.names)[undefined.any(axis=0)])} has no finite value in "
-                f"{undefined.any(axis=1).sum():,} row(s). Change the term, or leave them out with where=."
+                f"{listing(np.array(self.coding.names)[undefined.any(axis=0)])} has no finite "
+                f"value in {undefined.any(axis=1).sum():,} row(s). Change the term, or leave them "
+                "out with where=."
             )
         return matrix
 
@@ -122,7 +123,8 @@ def predictive_margins(
         )
     if isinstance(family, str) and family in CATEGORICAL_FAMILIES:
         raise SvymiError(
-            f"margins cannot use family={family!r}. Model one level against the rest, with 'binomial'."
+            f"margins cannot use family={family!r}. Model one level against the rest, with "
+            "'binomial'."
         )
     domains = Domains.of(study.data, formula.columns, by, where)
     predictors = Predictors(study, formula, domains)
@@ -196,7 +198,7 @@ def _glm(
 def _response(
     outcome: Outcome, family: families.Family, study: Study, domains: Domains
 ) -> tuple[Callable[[Floats], Floats], tuple[tuple[str, str], ...]]:
-    """From the outcome's values to the numbers that are modelled, and a line that names the event."""
+    """From the outcome's values to the modelled numbers, and a line that names the event."""
     name, (lowest, highest) = outcome.name, possible_outcomes(family)
     if outcome.labels is None:
 
@@ -218,8 +220,9 @@ def _response(
     labels = [outcome.labels[int(level)] for level in levels]
     if len(labels) != 2:
         raise SvymiError(
-            f"The outcome {name!r} has the level(s) {listing(labels)}, and this model needs two. Name "
-            f"the event, as in \"I({name} == {labels[-1]!r}) ~ ...\", or use family='multinomial' or 'ordinal'."
+            f"The outcome {name!r} has the level(s) {listing(labels)}, and this model needs two. "
+            f'Name the event, as in "I({name} == {labels[-1]!r}) ~ ...", or use '
+            "family='multinomial' or 'ordinal'."
         )
     event = 0 if str(labels[0]).casefold() in EVENT_LABELS else 1
     line = "Outcome", f"{name} = {labels[event]} (against {labels[1 - event]})"
@@ -238,8 +241,8 @@ def _categorical(
         or (len(labels) - 1) * (len(names) if family == "multinomial" else 1) > MAX_COLUMNS
     ):
         raise SvymiError(
-            f"The outcome {outcome.name!r} has {len(labels)} level(s) here. The model needs at least "
-            f"two, and at most {MAX_COLUMNS:,} coefficients."
+            f"The outcome {outcome.name!r} has {len(labels)} level(s) here. The model needs at "
+            f"least two, and at most {MAX_COLUMNS:,} coefficients."
         )
     if family == "multinomial":
         estimator, first, line = multinomial, 0, f"each level of {outcome.name} against {labels[0]}"
@@ -251,8 +254,10 @@ def _categorical(
     else:
         if not outcome.ordered or not formula.intercept:
             raise SvymiError(
-                f"An ordinal model needs the formula's intercept, and an order for {listing(labels)}: "
-                f'make {outcome.name!r} an ordered Categorical, or write "C({outcome.name}, levels=[...]) ~ ...".'
+                "An ordinal model needs the formula's intercept, and an order for "
+                f"{listing(labels)}: "
+                f"make {outcome.name!r} an ordered Categorical, or write "
+                f'"C({outcome.name}, levels=[...]) ~ ...".'
             )
         estimator, first, line = (
             ordinal,

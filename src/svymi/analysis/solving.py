@@ -23,7 +23,7 @@ NO_REPLICATE = "no standard error: the estimate is undefined when some PSU or re
 
 @dataclass(frozen=True)
 class Solved:
-    """One domain of one imputation. `deviations` are the design's, for covariances between domains."""
+    """One domain of one imputation. `deviations` give the covariances between domains."""
 
     values: Floats
     covariance: Floats

@@ -29,7 +29,7 @@ class Outside:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """`first_sample` is the design indexed on the first data set, and serves all unless weights vary."""
+    """`first_sample` is the design on the first data set. It serves all unless weights vary."""
 
     data: CompletedData
     design: AnyDesign
@@ -58,8 +58,8 @@ class Study:
             )
         if original is None and len(completed) > 1:
             description += (
-                "; imputed cells are inferred from what varies between the data sets, so P miss can "
-                "be too low"
+                "; imputed cells are inferred from what varies between the data sets, so P miss "
+                "can be too low"
             )
         return cls(
             CompletedData(frame, len(completed), counted, stored),
@@ -99,8 +99,8 @@ class Study:
         observed = mice.observed_frame(chain, design)
         frames = mice.draw_frames(chain, require_count("m", m, 2, MAX_IMPUTATIONS), burn_in, thin)
         description = (
-            f"from statsmodels' MICEData (burn-in {burn_in}, every {thin} sweeps). This chain ignores "
-            "the design, so SEs may be too small"
+            f"from statsmodels' MICEData (burn-in {burn_in}, every {thin} sweeps). This chain "
+            "ignores the design, so SEs may be too small"
         )
         return cls.of_frames(frames, design, observed, description)
 
@@ -152,7 +152,8 @@ class Study:
         state = f"NOT CONVERGED for {', '.join(stuck)}" if stuck else "converged"
         yield (
             "Imputations",
-            f"m = {m}, from {chains} chains ({state}; burn-in {run.burn_in}, every {run.thin} sweeps)",
+            f"m = {m}, from {chains} chains ({state}; burn-in {run.burn_in}, every {run.thin} "
+            "sweeps)",
         )
         used = {name: model for name, model in origin.models.items() if name in sources}
         if used:
@@ -168,7 +169,7 @@ class Study:
             models = ", ".join(f"{name} ({model})" for name, model in used.items())
             yield (
                 "Imputed",
-                f"{models}; from {', '.join(named) or 'no predictor'}; random intercepts: {effects}",
+                f"{models}; predictors: {', '.join(named) or 'none'}; random intercepts: {effects}",
             )
 
     def looks_subsetted(self) -> bool:

@@ -58,7 +58,7 @@ class Coding:
         return {name: list(positions[part]) for name, part in self._info.term_name_slices.items()}
 
     def matrix(self, chunk: Chunk) -> Floats:
-        """The model matrix. A transform that fails in a row, as log(0) does, is not finite there."""
+        """The model matrix. It is not finite where a transform fails, as log(0) does."""
         with _patsy_errors():
             (matrix,) = patsy.build_design_matrices(
                 [self._info], _aliased(chunk), NA_action=_KeepRows()

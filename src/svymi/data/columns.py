@@ -98,7 +98,8 @@ def read_column(series: pd.Series, counted: Mask | None = None) -> Column:
         values = _as_floats(series)
         if infinite := np.count_nonzero(np.isinf(values) & counted):
             raise SvymiError(
-                f"Column {name!r} has {infinite:,} infinite value(s). Correct them or make them NaN."
+                f"Column {name!r} has {infinite:,} infinite value(s). Correct them or make them "
+                "NaN."
             )
         return Column(name, values, integer=types.is_integer_dtype(series.dtype))
     codes, uniques = pd.factorize(series)
@@ -120,7 +121,8 @@ def read_numbers(series: pd.Series, role: str, counted: Mask | None = None) -> F
     column = read_column(series, counted)
     if not column.is_numeric:
         raise SvymiError(
-            f"The {role} column {column.name!r} must hold numbers; found {listing(column.labels, 4)}."
+            f"The {role} column {column.name!r} must hold numbers; found "
+            f"{listing(column.labels, 4)}."
         )
     return column.values
 

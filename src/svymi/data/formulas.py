@@ -1,4 +1,4 @@
-"""Reading a patsy formula: which columns each factor uses, and nothing of the caller's by accident."""
+"""Reading a patsy formula: which columns and which of the caller's names each factor uses."""
 
 import ast
 import builtins
@@ -71,7 +71,7 @@ class Formula:
 
     @classmethod
     def parse(cls, text: str, known: Collection[str], borrow: bool = True) -> "Formula":
-        """Without `borrow`, names that are not columns are left unresolved: none of the caller's."""
+        """Without `borrow`, names that are not columns are not looked up."""
         description = _describe(text, known)
         outcomes = [factor for term in description.lhs_termlist for factor in term.factors]
         if len(outcomes) != 1:
@@ -118,7 +118,7 @@ def _read_factor(code: str, known: Collection[str], borrow: bool) -> Factor:
 
 
 def is_inert(text: str, known: Collection[str]) -> bool:
-    """Whether a formula names only columns, patsy's transforms and NumPy's elementwise functions."""
+    """Whether a formula names only columns, patsy's transforms and NumPy's ufuncs."""
     description = _describe(text, known)
     terms = (*description.lhs_termlist, *description.rhs_termlist)
     plain = (ast.Call, ast.keyword, ast.Constant, ast.List, ast.Tuple, ast.BinOp, ast.UnaryOp)
@@ -202,7 +202,7 @@ class _ColumnFinder(ast.NodeTransformer):
         if not self.borrow or name in FUNCTIONS or hasattr(builtins, name):
             return
         variables = caller_variables()
-        # A Series or a long array is data, and data outside the frame is neither imputed nor aligned.
+        # A Series or a long array is data, which outside the frame would not be aligned.
         value = variables.get(name)
         if name not in variables or hasattr(value, "iloc") or getattr(value, "shape", ()) > (50,):
             require_columns([name], self.known)

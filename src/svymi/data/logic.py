@@ -154,7 +154,8 @@ class Evaluator:
             if text := [value for value in wanted if not isinstance(value, int | float)]:
                 raise SvymiError(
                     f"{self.text!r} compares {column.name!r}, which holds numbers or booleans, "
-                    f"with {listing(text)}. Compare it with a number, True or False, or use .isna()."
+                    f"with {listing(text)}. Compare it with a number, True or False, or use "
+                    ".isna()."
                 )
             return self._number(column).isin([float(value) for value in wanted])
         labels = list(column.cat.categories)

@@ -113,7 +113,7 @@ def aligned_frames(
 def split_long(
     data: Any, imputation: str | None, identifier: str | Sequence[str] | None
 ) -> tuple[list[pd.DataFrame], pd.DataFrame | None]:
-    """Stacked data sets as a list of frames in one row order, and data set 0 if it is the observed."""
+    """Stacked data sets as frames in one row order, and data set 0 if it is the observed."""
     frame = as_frame(data, "frame")
     imputation = imputation or next((name for name in LONG_LAYOUTS if name in frame), None)
     keys = list(as_names(identifier or LONG_LAYOUTS.get(imputation or ""), "id"))
@@ -135,8 +135,8 @@ def split_long(
         if (counts != 1).any():
             raise SvymiError(
                 f"Each {listing(keys)} must appear once in every data set, but in {imputation} = "
-                f"{number}, {(counts == 0).sum():,} are absent and {(counts > 1).sum():,} repeated. "
-                "From Stata, convert to the flong style first."
+                f"{number}, {(counts == 0).sum():,} are absent and {(counts > 1).sum():,} "
+                "repeated. From Stata, convert to the flong style first."
             )
         part = frame.iloc[rows[np.argsort(respondent[rows])]].drop(columns=imputation)
         parts[number] = part.reset_index(drop=True)
@@ -214,8 +214,10 @@ def _require_observed_kept(observed: pd.Series, completed: pd.Series, kept: Mask
         and types.is_float_dtype(completed.dtype)
     ):
         # A round trip through text or single precision is no change.
-        pair = (series.to_numpy(dtype=float, na_value=np.nan) for series in (observed, completed))
-        changed &= ~np.isclose(*pair, rtol=1e-6)
+        old, new = (
+            series.to_numpy(dtype=float, na_value=np.nan) for series in (observed, completed)
+        )
+        changed &= ~np.isclose(old, new, rtol=1e-6)
     if changed.any():
         raise SvymiError(
             f"Column {observed.name!r} has {changed.sum():,} observed value(s) that differ in the "

@@ -95,7 +95,8 @@ class ReplicateDesign:
         names = [name for name in names if name != self.weights]
         if len(names) < 2:
             raise SvymiError(
-                f"replicates={self.replicates!r} finds {len(names)} column(s). A pattern must match "
+                f"replicates={self.replicates!r} finds {len(names)} column(s). A pattern must "
+                "match "
                 r"whole names, as 'repwt\d+' does."
             )
         return (self.weights, *names)
@@ -160,7 +161,9 @@ class ReplicateSample:
         halved = self.design.method in ("brr", "fay")
         shrunk = self.replicates < (1.0 if halved else 0.6) * self.weights[:, None]
         # Paired jackknives never drop the second PSU of a pair; they double it.
-        doubled = (self.replicates > 1.8 * self.weights[:, None]) & ~shrunk.any(axis=1)[:, None]
+        doubled = (self.replicates > 1.8 * self.weights[:, None]) & ~shrunk.any(
+            axis=1, keepdims=True
+        )
         patterns = np.packbits(shrunk, axis=1), np.packbits(doubled, axis=1)
         return {"PSU": np.unique(np.hstack(patterns), axis=0, return_inverse=True)[1].ravel()}
 

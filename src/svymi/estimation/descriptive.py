@@ -41,7 +41,7 @@ def ratio(numerators: Floats, denominator: Floats, weights: Floats) -> Estimate:
 def standardized_mean(
     values: Floats, groups: Floats, weights: Floats, *, shares: Floats
 ) -> Estimate:
-    """Σ sₖȳₖ: the means of the groups 0, 1, ..., weighted by their shares of a standard population."""
+    """Σ sₖȳₖ: the means of the groups 0, 1, ..., weighted by their shares of a standard."""
     members = [np.flatnonzero(groups == group) for group in np.flatnonzero(shares)]
     if any(weights[rows].sum() == 0 for rows in members):
         return Estimate.absent(values.shape, "a group of the standard population has no rows here")

@@ -51,7 +51,7 @@ def possible_outcomes(family: families.Family) -> tuple[float, float]:
 def glm(
     outcome: Floats, matrix: Floats, offset: Floats, weights: Floats, *, family: families.Family
 ) -> Estimate:
-    """Coefficients, with influence values I⁻¹uᵢ for scores u and expected information I (Binder 1983)."""
+    """Coefficients, with influence I⁻¹uᵢ for scores u and expected information I (Binder 1983)."""
     population = weights.sum()
     basis = Basis.of(matrix, weights / population)
     solution = fit_glm(outcome, basis.matrix, offset, weights / population, family)
@@ -109,7 +109,7 @@ def fit_glm(
 def _pilot_fit(
     outcome: Floats, matrix: Floats, offset: Floats, shares: Floats, family: families.Family
 ) -> Floats | None:
-    """A start that saves steps on a large file: the fit to a part, if that determines everything."""
+    """A start that saves steps on a large file: the fit to a part, if that is well determined."""
     part = slice(None, None, PILOT_STEP)
     if len(outcome) < PILOT_FROM_ROWS or not shares[part].sum() > 0:
         return None

@@ -44,6 +44,7 @@ def margins(
     notes |= dict.fromkeys(np.flatnonzero(unseen).tolist(), COLLINEAR)
     values = average.values.copy()
     values[list(notes)] = np.nan
+    assert average.influence is not None
     return Estimate(values, average.influence + solution.influence(population, gradients), notes)
 
 

@@ -80,7 +80,7 @@ class Basis:
         kept = strengths > 1e-9
         to_coefficients = directions[:, kept] / strengths[kept] / norms[:, None]
         aliased = np.linalg.norm(directions[:, ~kept], axis=1) > 1e-6
-        # Column by column in memory, which makes the row-wise products of a fit several times faster.
+        # Column by column in memory, which makes the row-wise products of a fit faster.
         return cls((to_coefficients.T @ matrix.T).T, to_coefficients, aliased)
 
 

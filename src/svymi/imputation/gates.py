@@ -39,8 +39,8 @@ class Gate:
 class Evidence:
     """What follow-up questions tell about a missing gate.
 
-    An answer shows that the gate was open. Where such answers occur, a blank is evidence that it was
-    shut; to ignore that would count the open gates twice.
+    An answer shows that the gate was open. Where such answers occur, a blank is evidence that it
+    was shut; to ignore that would count the open gates twice.
 
     Attributes:
         blank_chance: The chance that the follow-ups are blank behind an open but missing gate.
@@ -114,9 +114,9 @@ def _read_gate(column: Column, when: Condition, earlier: Mapping[str, Gate]) -> 
     if (contradictory := answered & ~holds & ~uncertain).any():
         found = column.labels_of(np.unique(column.values[contradictory]))
         raise SvymiError(
-            f"Column {column.name!r} has {contradictory.sum():,} answer(s) ({listing(found, 4)}) in "
-            f"rows where when={when.expression.text!r} does not hold. Make those cells missing, or "
-            "widen the rule."
+            f"Column {column.name!r} has {contradictory.sum():,} answer(s) ({listing(found, 4)}) "
+            f"in rows where when={when.expression.text!r} does not hold. Make those cells "
+            "missing, or widen the rule."
         )
     inherited = (earlier[name].upstream for name in when.columns if name in earlier)
     upstream = frozenset(when.columns).union(*inherited)

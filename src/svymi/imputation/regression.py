@@ -34,7 +34,7 @@ class NestedRegression:
         self.coefficients = np.zeros(layout.width)
         # Chains start apart, so that R-hat can tell whether they have met.
         self.effect_sds = rng.uniform(0.05, 0.6, len(layout.hierarchy.names))
-        self.effects = np.zeros(layout.hierarchy.cluster_count)
+        self.effects: Floats = np.zeros(layout.hierarchy.cluster_count)
 
     @property
     def correlations(self) -> Floats:

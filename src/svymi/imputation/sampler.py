@@ -71,7 +71,7 @@ class Sampler:
         if target.outcomes or name not in self._answers:
             # Without the outcome as a predictor, the observed rows alone are a selected sample.
             values = self.values[name] if target.outcomes else self.plan.columns[name].values
-            known = np.flatnonzero(~np.isnan(values))
+            known: Ints = np.flatnonzero(~np.isnan(values))
             self._answers[name] = known, Answers(values[known], hierarchy.cluster[known], hierarchy)
         known, answers = self._answers[name]
         training = Training(answers, self.matrix.take(known, axis=0))

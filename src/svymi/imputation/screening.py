@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, Ints
 from svymi.data.columns import Column
 from svymi.errors import SvymiError, listing
 from svymi.imputation.specification import Specification
@@ -22,8 +22,8 @@ HIGH_CODES = [
 def require_observed(column: Column) -> None:
     if np.isnan(column.values).all():
         raise SvymiError(
-            f"Column {column.name!r} has no observed value in the {len(column.values):,} rows to be "
-            "modelled, so there is nothing to impute it from. Leave it out."
+            f"Column {column.name!r} has no observed value in the {len(column.values):,} rows to "
+            "be modelled, so there is nothing to impute it from. Leave it out."
         )
 
 
@@ -43,7 +43,8 @@ def screen(column: Column, specification: Specification, categorical: bool) -> N
             raise SvymiError(
                 f"Column {name!r} has the value(s) {listing(codes)}, far from the rest, which look "
                 f"like codes for a missing answer. Use .replace({codes}, numpy.nan). If they are "
-                f"real, say so with rules={{{name!r}: svymi.Rule(bounds=({distinct[0]:.10g}, None))}}."
+                "real, say so with "
+                f"rules={{{name!r}: svymi.Rule(bounds=({distinct[0]:.10g}, None))}}."
             )
 
 
@@ -78,7 +79,7 @@ def _refuse_identifier(name: str, distinct: Floats, size: int, by_default: bool)
         )
 
 
-def _missing_value_codes(distinct: Floats, counts: Floats) -> list[int]:
+def _missing_value_codes(distinct: Floats, counts: Ints) -> list[int]:
     """Conventional codes, such as -9 or 999, that stand apart from every other value."""
     low, high = np.isin(distinct, NEGATIVE_CODES), np.isin(distinct, HIGH_CODES)
     others = distinct[~low & ~high]

@@ -40,7 +40,9 @@ class Answers:
         return self._derived[key]
 
     def totals(self, values: Floats) -> Floats:
-        return np.bincount(self.cluster, values, self.hierarchy.cluster_count)
+        return np.bincount(self.cluster, values, self.hierarchy.cluster_count).astype(
+            float, copy=False
+        )
 
     @cached_property
     def counts(self) -> Floats:

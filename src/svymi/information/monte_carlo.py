@@ -28,7 +28,7 @@ def se_error(analyses: Analyses) -> Floats:
 
 
 def fmi_interval(analyses: Analyses) -> tuple[Floats, Floats]:
-    """95% limits for the FMI. B/W is taken as a scaled χ², on m − 1 df less what W's noise costs."""
+    """95% limits for the FMI. B/W is a scaled χ², on m − 1 df less what W's noise costs."""
     df = 1 / (1 / max(analyses.m - 1, 1) + analyses.within_noise / 2)
     fmi = analyses.fmi
     low, high = (fmi / (fmi + (1 - fmi) * chdtri(df, tail) / df) for tail in (0.025, 0.975))

@@ -18,7 +18,7 @@ def mean_squares(resampled: Floats) -> tuple[Floats, Floats]:
 
 
 def sampling_covariance(resampled: Floats) -> tuple[Floats, Floats]:
-    """The covariance at infinite m, (MSB − MSW)/imputations, and Satterthwaite's df of its diagonal.
+    """The covariance at infinite m, (MSB − MSW)/imputations, and Satterthwaite's df.
 
     A variance that comes out negative, as it can when nearly all information is missing, is NaN.
     """

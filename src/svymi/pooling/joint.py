@@ -30,7 +30,8 @@ class FTest:
         return self.p_value
 
     def __repr__(self) -> str:
-        return f"F({self.df_num:.3g}, {self.df_denom:.4g}) = {self.statistic:.4g}, p = {self.p_value:.3g}"
+        df = f"{self.df_num:.3g}, {self.df_denom:.4g}"
+        return f"F({df}) = {self.statistic:.4g}, p = {self.p_value:.3g}"
 
 
 def wald_test(
@@ -58,7 +59,7 @@ def wald_test(
 
 
 def _d1_df(increase: float, k: int, m: int, df_complete: float) -> float:
-    """Reiter's (2007) df where its expansion holds, and Barnard and Rubin's on k(m − 1) elsewhere."""
+    """Reiter's (2007) df where its expansion holds, else Barnard and Rubin's on k(m − 1)."""
     t = k * (m - 1)
     fallback = float(
         barnard_rubin_df(np.array(increase / (1 + increase)), t, np.array(df_complete))

@@ -70,7 +70,8 @@ def _short_names(index: pd.Index) -> list[str]:
 
 def _describe(weights: Floats, constant: float, names: list[str]) -> str:
     terms = [
-        f"{'-' if weights[j] < 0 else '+'} {'' if abs(weights[j]) == 1 else f'{abs(weights[j]):g} '}{names[j]}"
+        f"{'-' if weights[j] < 0 else '+'} "
+        f"{'' if abs(weights[j]) == 1 else f'{abs(weights[j]):g} '}{names[j]}"
         for j in sorted(np.flatnonzero(weights), key=lambda j: weights[j] < 0)
     ]
     return " ".join(terms + [f"{-constant:+g}"] * bool(constant)).removeprefix("+ ")

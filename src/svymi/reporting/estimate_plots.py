@@ -56,7 +56,7 @@ def plot_se_ratio(frame: pd.DataFrame, against: str = "p_missing", ax: Any = Non
 
 
 def plot_predicted(frame: pd.DataFrame) -> Any:
-    """Predicted against actual SE ratios: He's (4) and (3), and `fmi_forecast` if the frame has it."""
+    """Predicted against actual SE ratios: He's (4), his (3), and any `fmi_forecast` column."""
     frame = _with_he(frame)
     titles = {"fmi_he_com": "He (4)", "fmi_he_obs": "He (3)", "fmi_forecast": "Forecast"}
     predicted = {title: se_ratio(frame[name]) for name, title in titles.items() if name in frame}

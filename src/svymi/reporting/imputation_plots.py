@@ -14,6 +14,8 @@ from svymi.imputation.run import traced_levels
 from svymi.reporting.figures import BLUE, GREEN, GREY, ORANGE, PINK, new_axes, panels, plain
 
 PATTERNS_SHOWN = 15
+OBSERVED: dict[str, Any] = {"color": GREY, "alpha": 0.5, "label": "Observed"}
+IMPUTED: dict[str, Any] = {"color": BLUE, "label": "Imputed"}
 
 
 def plot_missing(data: CompletedData, variables: Sequence[Variable], ax: Any = None) -> Any:
@@ -69,23 +71,15 @@ def plot_imputed(variables: Sequence[Variable], counted: Mask) -> Any:
         levels = variable.distinct(counted)
         if variable.column.is_numeric and len(levels) > 15:
             edges = _bin_edges(levels, observed if len(observed) else imputed)
-            for values, style in (
-                (observed, {"color": GREY, "alpha": 0.5, "label": "Observed"}),
-                (
-                    imputed,
-                    {"color": BLUE, "histtype": "step", "linewidth": 1.5, "label": "Imputed"},
-                ),
-            ):
+            outline = IMPUTED | {"histtype": "step", "linewidth": 1.5}
+            for values, style in ((observed, OBSERVED), (imputed, outline)):
                 ax.hist(
                     values, edges, weights=np.full(len(values), 1 / max(len(values), 1)), **style
                 )
             ax.set_ylabel("Share")
         else:
             places = np.arange(len(levels))
-            for values, shift, style in (
-                (observed, -0.2, {"color": GREY, "alpha": 0.5, "label": "Observed"}),
-                (imputed, 0.2, {"color": BLUE, "label": "Imputed"}),
-            ):
+            for values, shift, style in ((observed, -0.2, OBSERVED), (imputed, 0.2, IMPUTED)):
                 counts = np.bincount(np.searchsorted(levels, values), minlength=len(levels))
                 ax.barh(places + shift, counts / max(len(values), 1), 0.4, **style)
             ax.set_yticks(places, [plain(label) for label in variable.column.labels_of(levels)])
@@ -99,7 +93,7 @@ def plot_imputed(variables: Sequence[Variable], counted: Mask) -> Any:
 
 
 def _bin_edges(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """About 25 bins, each a whole number of the data's own steps wide, so that none looks heaped."""
+    """About 25 bins, each a multiple of the data's own step, so that none looks heaped."""
     low, high = np.quantile(values, [0.001, 0.999])
     step = np.diff(levels).min()
     width = step * max(1, np.round((high - low) / 25 / step))

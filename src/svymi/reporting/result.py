@@ -129,7 +129,7 @@ class PooledResult:
         return summary_table(self.to_frame(alpha), self.account, self.m, alpha, bootstrap)
 
     def to_table(self, alpha: float = 0.05) -> Table:
-        """Estimates and intervals to publish. Proportions that fail the NCHS standard are withheld."""
+        """Estimates and intervals to publish. It withholds what fails the NCHS standard."""
         return estimates_table(self.to_frame(alpha), self.account, alpha)
 
     def odds_ratios(self, alpha: float = 0.05) -> Table:
@@ -144,7 +144,8 @@ class PooledResult:
         """Linear contrasts, with the covariance between the estimates.
 
         Args:
-            r_matrix: Weights by label, `{label: weight}`, or a list of these; or one of statsmodels'
+            r_matrix: Weights by label, `{label: weight}`, or a list of these; or one of
+                statsmodels'
                 forms: a matrix R, a pair (R, q), or text such as `"age = 0.1"`.
         """
         weights, constants, names = read_contrasts(r_matrix, self.facts.index)

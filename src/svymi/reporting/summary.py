@@ -33,6 +33,11 @@ class Account:
         return self.statistic.endswith("proportion")
 
     @property
+    def scope(self) -> list[tuple[str, str]]:
+        """The lines without which a published table could be misread."""
+        return [line for line in self.lines if line[0] in ("Outcome", "Rows")]
+
+    @property
     def tests_zero(self) -> bool:
         return bool(self.model_terms) or self.statistic in ("contrast", "pool", "apply")
 
@@ -86,33 +91,28 @@ def summary_table(
 
 
 def estimates_table(frame: pd.DataFrame, account: Account, alpha: float) -> Table:
-    """The columns that a paper prints. Proportions are percentages, and unreliable ones are withheld."""
-    unit = 100 if account.is_proportion else 1
+    """The columns that a paper prints. Proportions are percentages, if they are reliable."""
+    unit, first = 100 if account.is_proportion else 1, int(frame["n"].isna().all())
 
     def cells(row: Any) -> list[str]:
         if account.is_proportion and row.reliability == "suppress":
-            return [_count(row.n), "*", "*", "*"]
+            return [f"{row.n:,.0f}", "*", "*", "*"]
         estimate, se, low, high = (
             fixed(unit * value, 1) if account.is_proportion else like_its_error(value, row.se)
             for value in (row.estimate, row.se, row.ci_low, row.ci_high)
         )
         return [
-            _count(row.n),
+            f"{row.n:,.0f}",
             estimate,
             se,
             _span(low, high),
             *[p_text(row.p_value)] * account.tests_zero,
         ]
 
-    headers = ["", "n", "%" if unit == 100 else "Estimate", "SE", f"{100 * (1 - alpha):g}% CI"]
-    rows, footnotes = labelled_rows(frame, cells)
-    return Table(
-        account.title,
-        headers + ["p"] * account.tests_zero,
-        rows,
-        frame,
-        notes=(*footnotes, *account.notes),
-    )
+    headers = ["n", "%" if unit == 100 else "Estimate", "SE", f"{100 * (1 - alpha):g}% CI"]
+    headers = ["", *headers[first:], *["p"] * account.tests_zero]
+    rows, footnotes = labelled_rows(frame, lambda row: cells(row)[first:])
+    return Table(account.title, headers, rows, frame, account.scope, (*footnotes, *account.notes))
 
 
 def ratios_table(frame: pd.DataFrame, account: Account, alpha: float) -> Table:
@@ -133,8 +133,7 @@ def ratios_table(frame: pd.DataFrame, account: Account, alpha: float) -> Table:
 
     rows, footnotes = labelled_rows(ratios, cells)
     headers = ["", account.ratio_name.capitalize(), f"{100 * (1 - alpha):g}% CI", "p"]
-    outcome = [line for line in account.lines if line[0] == "Outcome"]
-    return Table(account.title, headers, rows, ratios, outcome, (*footnotes, *account.notes))
+    return Table(account.title, headers, rows, ratios, account.scope, (*footnotes, *account.notes))
 
 
 def labelled_rows(
@@ -145,17 +144,17 @@ def labelled_rows(
     footnotes: dict[str, int] = {}
     grouped = frame.index.nlevels > 1
     one_term = grouped and frame.index.get_level_values(-1).nunique() == 1
-    heading = None
+    heading: list[Any] = []
     for row in frame.itertuples():
         *domain, term = row.Index if grouped else (row.Index,)
         texts = cells(row)
         label = str(term)
         if one_term:
-            label = _domain_label(frame.index.names, domain)
+            label = domain_label(frame.index.names, domain)
         elif grouped:
             if heading != domain:
                 heading = domain
-                rows.append([_domain_label(frame.index.names, domain), *[""] * len(texts)])
+                rows.append([domain_label(frame.index.names, domain), *[""] * len(texts)])
             label = INDENT + label
         marks = "".join(
             f" [{footnotes.setdefault(note, len(footnotes) + 1)}]" for note in _remarks(row)
@@ -190,7 +189,7 @@ def _remarks(row: Any) -> list[str]:
     return [remark for remark in remarks if remark]
 
 
-def _domain_label(names: Sequence[Any], values: Sequence[Any]) -> str:
+def domain_label(names: Sequence[Any], values: Sequence[Any]) -> str:
     # A label speaks for itself; a number or True does not.
     return ", ".join(
         v if isinstance(v, str) else f"{n} = {v}" for n, v in zip(names, values, strict=False)
@@ -199,7 +198,3 @@ def _domain_label(names: Sequence[Any], values: Sequence[Any]) -> str:
 
 def _span(low: str, high: str) -> str:
     return "-" if low == "-" else f"{low} to {high}"
-
-
-def _count(n: float) -> str:
-    return "-" if np.isnan(n) else f"{n:,.0f}"

@@ -50,7 +50,7 @@ class Table:
         return self.numbers.copy()
 
     def to_text(self) -> str:
-        """Plain text. Labels wrap, to fit 100 columns if the cells allow."""
+        """Plain text. It fits 100 columns if the cells allow."""
         cells = [self.headers, *self.rows]
         widths = [
             max(len(line) for row in cells for line in row[j].split("\n"))
@@ -69,10 +69,11 @@ class Table:
         heading = [line(parts[0][:room], parts[1:]) for parts in zip(*stacked, strict=True)]
         body = []
         for label, *rest in self.rows:
-            *above, last = textwrap.wrap(
-                label, room if any(rest) else WIDTH, subsequent_indent=2 * INDENT
-            ) or [""]
-            body += [*above, line(last, rest)]
+            # A label with no room gets a line of its own, above its numbers.
+            if len(label) > room or not any(rest):
+                body.append(_fill(label, 4))
+            if any(rest):
+                body.append(line("" if len(label) > room else label, rest))
         rule = "-" * (room + sum(widths) + len(gap) * len(widths))
         margin = max((len(name) for name, _ in self.preamble), default=0) + 2
         preamble = [_fill(f"{name}:".ljust(margin) + text, margin) for name, text in self.preamble]
@@ -105,8 +106,8 @@ class Table:
         grid = self._tabulate(rows, [escape(header) for header in self.headers], "unsafehtml")
         grid = grid.replace("<td>", '<td style="text-align: left;">')
         grid = grid.replace("<table>", f"<table>\n<caption>{escape(self.title)}</caption>", 1)
-        remarks = "<br>\n".join(map(escape, self._remarks()))
-        return f'<div class="tex2jax_ignore mathjax_ignore">\n{grid}\n<p><small>{remarks}</small></p>\n</div>\n'
+        remarks = "<p><small>" + "<br>\n".join(map(escape, self._remarks())) + "</small></p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">\n{grid}\n{remarks}\n</div>\n'
 
     def to_latex(self) -> str:
         """A `table` environment. It needs the booktabs package."""

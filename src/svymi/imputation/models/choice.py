@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, Ints
 from svymi.data.columns import Column
 from svymi.errors import SvymiError
 from svymi.imputation.models.contract import ModelFactory
@@ -69,10 +69,10 @@ def _suited_method(
     column: Column,
     observed: Floats,
     distinct: Floats,
-    counts: Floats,
+    counts: Ints,
     residuals: Callable[[], Floats],
 ) -> str:
-    # pandas.read_stata marks every labelled column as ordered, so the mark cannot justify one slope.
+    # read_stata marks every labelled column as ordered, so the mark cannot justify one slope.
     if not column.is_numeric or len(distinct) <= 2:
         return "categorical"
     if looks_coded(observed, distinct):
@@ -86,7 +86,7 @@ def _suited_method(
 
 
 def _categorical(observed: Floats, in_order: bool = False) -> Choice:
-    """Steps in the levels' own order make a continuation-ratio model; else the commonest is first."""
+    """Steps go from the commonest level down, or `in_order`: a continuation-ratio model."""
     distinct, counts = np.unique(observed, return_counts=True)
     in_order = in_order and len(distinct) > 2
     order = np.arange(len(distinct)) if in_order else np.argsort(-counts, kind="stable")

@@ -24,7 +24,7 @@ class ColumnModel(Protocol):
         """A value for each row. `widen` multiplies the residual SD, for proposals."""
 
     def log_likelihood(self, rows: Rows, values: Floats, widen: float = 1) -> Floats:
-        """The log density of each value, up to a term that is the same for all of a row's values."""
+        """The log density of each value, up to a term that depends on the row alone."""
 
 
 # A model with its data-dependent choices made, waiting for a chain to start it.

@@ -44,8 +44,8 @@ class NormalModel:
         low, high = self.bounds
         outside = np.flatnonzero((values < low) | (values > high))
         if len(outside):
-            limits = ((bound - means[outside]) / spread for bound in self.bounds)
-            values[outside] = means[outside] + spread * draw_between(*limits, rng=rng)
+            lower, upper = ((bound - means[outside]) / spread for bound in self.bounds)
+            values[outside] = means[outside] + spread * draw_between(lower, upper, rng)
         if self.decimals is not None:
             unit = 10.0**self.decimals
             values = values.round(self.decimals)

@@ -39,7 +39,7 @@ class Scale:
         scores = ndtri(below / len(observed))
         chosen = [0]
         while True:
-            # A heap of rows on one value is wider than the spacing, and so gets knots on both sides.
+            # A heap on one value is wider than the spacing, so it gets knots on both sides.
             by_score = np.searchsorted(scores, scores[chosen[-1]] + KNOT_SPACING, side="right") - 1
             by_count = np.searchsorted(below, below[chosen[-1]] + FEWEST_BETWEEN_KNOTS)
             following = int(max(by_score, by_count))
@@ -50,7 +50,7 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class _Ranks:
-    """The training rows: at the lowest value, at the highest, and between, with rank and segment."""
+    """The training rows at the lowest value, at the highest, and between."""
 
     lowest: Ints
     highest: Ints
