@@ -1,4 +1,4 @@
-"""A short, seeded version of benchmarks/coverage.py. Bounds are three Monte Carlo standard errors."""
+"""A short, seeded benchmarks/coverage.py. Bounds are three Monte Carlo standard errors."""
 
 import numpy as np
 import pandas as pd
