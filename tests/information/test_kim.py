@@ -28,6 +28,8 @@ def test_nested_sums_equal_the_dense_matrices(seed):
     predict = x[~seen] @ to_beta + v[~seen][:, seen] @ inverse @ (
         np.eye(seen.sum()) - x[seen] @ to_beta
     )
+    unexplained = np.diag(v - v[:, seen] @ inverse @ v[seen])[~seen]
+    assert_allclose(model.predictive_variances()[~seen], model.residual_variance * unexplained)
     transfer = model.transfer(alpha)
     assert_allclose(transfer[seen], predict.T @ alpha[~seen], atol=1e-9)
     assert model.covariance(alpha, transfer) == pytest.approx(

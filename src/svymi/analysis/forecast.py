@@ -84,10 +84,12 @@ class _Forecaster:
         predictions, answers = model.predictions(), model.values[model.observed]
         self.spread = np.ones(len(predictions))
         if set(np.unique(answers)) == {0, 1}:
-            # A yes/no answer varies less where it is rare, and a linear model cannot see that.
+            # A yes/no answer has variance p(1 − p), which a linear model cannot see.
             predictions = predictions.clip(0, 1)
-            variances = predictions * (1 - predictions)
-            self.spread = np.sqrt(variances / variances[model.observed].mean())
+            variances = model.predictive_variances()
+            self.spread = np.sqrt(
+                predictions * (1 - predictions) / np.where(variances, variances, 1)
+            )
         self.completed = np.where(
             model.observed, model.values, predictions.clip(*possible_outcomes(family))
         )

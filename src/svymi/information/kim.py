@@ -77,6 +77,15 @@ class WorkingModel:
         """Each row's best linear prediction from the predictors and the effects of some levels."""
         return self.matrix @ self.coefficients + self._shared(self._solve(self._residuals), levels)
 
+    def predictive_variances(self) -> Floats:
+        """The variance of a new value in each row, given the observed rows and the coefficients."""
+        counts = self._training.answers.counts
+        levels, _ = eliminate(self.hierarchy, self.ratios, counts, counts[:, None])
+        variances = np.zeros(1)
+        for level, parents in zip(levels[::-1], self.hierarchy.parents[::-1], strict=True):
+            variances = level.spread + (1 - level.spread * level.counts) ** 2 * variances[parents]
+        return self.residual_variance * (1 + variances[self.hierarchy.cluster])
+
     def transfer(self, alpha: Floats) -> Floats:
         """d = c − α: what each observed row gains, and each missing row loses."""
         lost = np.where(self.observed, 0, alpha)
