@@ -68,6 +68,11 @@ def test_rows_outside_the_universe_keep_their_psus_in_the_design(frame):
     assert imputed.completed(0)["y"][15:45].isna().any()
 
 
+def test_values_outside_the_edges_of_cut_are_explained(frame):
+    with refused("no value in 120 row.*upper edge"):
+        complete(frame).assign(group_of="cut(psu, [1, 2, 3])").proportion("group_of")
+
+
 def test_too_many_domains_are_refused(frame):
     with refused("it must make from 1 to 10,000"):
         complete(frame).mean("y", by=["x", "w"])

@@ -105,6 +105,8 @@ def test_every_file_format_gives_the_clean_result(read, tmp_path):
         (["Yes", "Yes ", "No"], "'Yes', 'Yes '"),
         (["Yes", "No", "NA"], "'NA'"),
         (["Yes", 1, 2], "mixes text"),
+        (["Yes", "No", "-9"], "'-9'"),
+        ([[1], [2], [3]], "neither numbers nor labels"),
         (pd.to_datetime(["2020-01-01", "2021-01-01", "2022-01-01"]), "a date to an age"),
     ],
 )
@@ -112,6 +114,13 @@ def test_misread_columns_show_their_values(values, shown):
     frame = CLEAN.assign(odd=list(values) * (len(CLEAN) // 3))
     with refused(f"'odd'.*{shown}"):
         svymi.impute(frame, DESIGN)
+
+
+def test_a_partly_labelled_stata_variable_is_refused(tmp_path):
+    frame = CLEAN.assign(pressure=np.where(CLEAN.index % 5, CLEAN.index + 80, 999))
+    frame.to_stata(tmp_path / "file", value_labels={"pressure": {999: "Not measured"}})
+    with refused("mixes numbers with the label.*Not measured"):
+        svymi.fit("I(pressure >= 140) ~ 1", pd.read_stata(tmp_path / "file"), DESIGN)
 
 
 def test_a_csv_with_semicolons_and_decimal_commas():

@@ -23,6 +23,35 @@ def test_r_habits_and_slips_get_the_remedy(frame, formula, remedy):
         svymi.fit(formula, frame, DESIGN)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "psu >= 2 | (sex == 'Male')",
+        "(sex == 'Male') & psu < 2",
+        "x > 0 & y > 0",
+        "(x > 0) + (y > 0)",
+    ],
+)
+def test_a_condition_means_the_same_in_a_formula_as_in_assign(frame, text):
+    survey = complete(frame).assign(term=text)
+    assert_allclose(survey.glm(f"w ~ I({text})").params, survey.glm("w ~ term").params)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("I(sex == 'female') ~ 1", "Did you mean 'Female'"),
+        ("y ~ I(sex != 'male')", "Did you mean 'Male'"),
+        ("I(psu == '1') ~ 1", "holds numbers"),
+        ("y ~ C(psu, Treatment(0))", "not among its levels"),
+        ("log(stratum) ~ x", "no finite value in 45 row"),
+    ],
+)
+def test_a_label_or_a_reference_that_does_not_exist_is_refused(frame, formula, message):
+    with refused(message):
+        svymi.fit(formula, frame, DESIGN)
+
+
 @pytest.mark.parametrize("name", ["my var", "x-g", "âge.1", "C", "np", "1/0", "it's"])
 def test_a_column_name_is_never_code(frame, name):
     frame = with_blanks(frame, "x")

@@ -64,6 +64,8 @@ def test_flags_correct_the_naive_se_by_hes_formula(frame):
 def test_data_sets_that_do_not_match_are_refused(survey, frame):
     with refused("1 are absent"):
         ImputedSurvey.from_long(survey.to_long().iloc[:-1], DESIGN)
+    with refused("swapped"):
+        ImputedSurvey.from_long(survey.to_long(), DESIGN, ".id", ".imp")
     with refused("same object"):
         ImputedSurvey.from_frames([frame] * 3, DESIGN)
     with refused("differ between the data sets"):

@@ -55,6 +55,9 @@ def test_factors_are_not_taken_for_weights(paired):
         ({"method": "other"}, "needs scale"),
         ({"method": "jackknife"}, "is not known"),
         ({"method": "jkn", "rscales": [0.5, 0.5]}, "each of the 16 replicates"),
+        ({"method": "brr"}, "look like method='fay' with rho=0.5"),
+        ({"method": "fay", "rho": 0.3}, "look like method='fay' with rho=0.5"),
+        ({"method": "sdr", "replicates": "r[0-15]"}, "matches 3 columns, but not 'r2'"),
         ({"method": "brr", "replicates": "r"}, "must match whole names"),
     ],
 )

@@ -105,5 +105,7 @@ def test_fpc_is_a_count_or_a_fraction(frame):
 def test_a_design_holds_names_only(frame):
     with refused("name of one column"):
         Design(weights=frame["w"])
+    with refused("'w' has fractions, like a weight"):
+        complete(frame, Design("stratum", "w"))
     with refused("Did you mean 'stratum'"):
         complete(frame, Design("Stratum"))

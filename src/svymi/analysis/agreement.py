@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from svymi.analysis.codes import refuse_codes
 from svymi.analysis.domains import Domains
 from svymi.analysis.request import Request
 from svymi.analysis.study import Study
@@ -20,6 +21,7 @@ OVERRIDE = "(strict=False lifts this check, for methods research.)"
 def checked(study: Study, request: Request, formula: Formula | None = None) -> Request:
     """The request, with a note if its domains were not planned."""
     record, domains = study.origin, request.domains
+    refuse_codes(study, request)
     if not isinstance(record, Imputation) or not domains.sources & record.models.keys():
         return request
     if record.strict:
@@ -37,10 +39,6 @@ def checked(study: Study, request: Request, formula: Formula | None = None) -> R
     return replace(request, account=replace(request.account, notes=(*request.account.notes, note)))
 
 
-def sources_of(data: CompletedData, names: tuple[str, ...]) -> frozenset[str]:
-    return frozenset().union(*(data.variable(name).sources for name in names))
-
-
 def _require_crossings(study: Study, record: Imputation, domains: Domains) -> None:
     data = study.data
     names = domains.used + domains.by
@@ -48,7 +46,7 @@ def _require_crossings(study: Study, record: Imputation, domains: Domains) -> No
         # A condition that every modelled row meets, such as the universe again, crosses nothing.
         truth = part.select(data.series(part.columns, 0)).to_numpy(bool, na_value=False)
         names += part.columns if data.varies(part.columns) or not truth[data.counted].all() else ()
-    sources = sources_of(data, names)
+    sources = data.sources(names)
     structural = {*study.design_columns, *record.specification.clusters}
     for name in sorted(sources & record.models.keys()):
         others = sources - record.predictors[name] - structural - {name}
@@ -76,7 +74,7 @@ def _require_groups(data: CompletedData, record: Imputation, domains: Domains) -
 def _require_terms(
     data: CompletedData, record: Imputation, formula: Formula, by: tuple[str, ...]
 ) -> None:
-    outcome = sources_of(data, formula.outcome.columns)
+    outcome = data.sources(formula.outcome.columns)
     declared = [
         t
         for f in record.specification.analyses
@@ -90,7 +88,7 @@ def _require_terms(
         for factor in formula.factors
         if _is_numeric(data, factor)
         or (factor.is_category and factor.columns[0] not in data.derivations)
-        for source in sources_of(data, factor.columns)
+        for source in data.sources(factor.columns)
         for _ in range(1 + _is_curve(factor))
     )
     absent = [
@@ -102,7 +100,7 @@ def _require_terms(
     ]
     for term in formula.terms:
         names = tuple(dict.fromkeys((*(name for factor in term for name in factor.columns), *by)))
-        sources = sources_of(data, names)
+        sources = data.sources(names)
         if (
             len(names) > 1
             and len(sources) > 1

@@ -72,7 +72,7 @@ class Domains:
 
     @property
     def sources(self) -> frozenset[str]:
-        return frozenset().union(*(variable.sources for variable in self.variables))
+        return self.data.sources(variable.name for variable in self.variables)
 
     @cached_property
     def vary(self) -> bool:
@@ -105,6 +105,7 @@ class Domains:
             inside &= self._selected(self.where, imputation, inside)
         for variable, gap in gaps.items():
             if absent := np.count_nonzero(gap & inside):
+                self._explain_derived_gap(variable, imputation, gap & inside)
                 raise SvymiError(
                     f"Column {variable.name!r} is missing in {absent:,} of the rows to analyse. "
                     "Add it, or what it is computed from, to impute's columns; or ask for "
@@ -132,6 +133,15 @@ class Domains:
     def _with_gaps(self) -> list[Variable]:
         variables = map(self.data.variable, dict.fromkeys((*self.used, *self.by)))
         return [v for v in variables if np.isnan(v.values(0)).any() or np.isnan(v.draws).any()]
+
+    def _explain_derived_gap(self, variable: Variable, imputation: int, gap: Mask) -> None:
+        sources = (self.data.variable(name).values(imputation)[gap] for name in variable.sources)
+        if not any(np.isnan(values).any() for values in sources):
+            raise SvymiError(
+                f"{self.data.derivations[variable.name]!r} gives {variable.name!r} no value in "
+                f"{gap.sum():,} row(s). Cover them, or leave them out with where=. A group of cut "
+                "excludes its upper edge, so end the edges with inf."
+            )
 
     def _selected(self, where: Expression, imputation: int, candidates: Mask) -> Mask:
         series = self.data.series(where.columns, imputation)

@@ -111,11 +111,12 @@ def _evaluate(factor: Factor, data: CompletedData, imputation: int, rows: Ints) 
     value = evaluate_factor(factor, chunk(factor.columns, data, imputation, rows))
     if np.shape(value) != (len(rows),):
         raise SvymiError(f"The outcome {factor.label!r} must have one value in each row.")
-    column = read_column(pd.Series(value).rename(factor.label))
+    series = pd.Series(value).rename(factor.label)
+    column = read_column(series.mask(np.isinf(series)) if series.dtype.kind == "f" else series)
     if undefined := np.count_nonzero(np.isnan(column.values)):
         raise SvymiError(
-            f"The outcome {factor.label!r} has no value in {undefined:,} row(s). Leave them out "
-            "with where=."
+            f"The outcome {factor.label!r} has no finite value in {undefined:,} row(s). Leave "
+            "them out with where=."
         )
     return column
 

@@ -46,6 +46,7 @@ def table_one(
                 if numeric
                 else partial(association, study, name, by, where)
             )
+        notes |= dict.fromkeys(results[-1].account.notes)
         frames[name] = frame.assign(p_value=test["p_value"])
         rows += _rows(name, frames[name], len(results[0].params), name in medians, by is not None)
         notes |= {

@@ -219,9 +219,10 @@ def _response(
     )
     labels = [outcome.labels[int(level)] for level in levels]
     if len(labels) != 2:
+        likely = next((x for x in labels if str(x).casefold() in EVENT_LABELS), labels[-1])
         raise SvymiError(
             f"The outcome {name!r} has the level(s) {listing(labels)}, and this model needs two. "
-            f'Name the event, as in "I({name} == {labels[-1]!r}) ~ ...", or use '
+            f"Make non-answers missing, name the event as in I({name} == {likely!r}) ~ ..., or use "
             "family='multinomial' or 'ordinal'."
         )
     event = 0 if str(labels[0]).casefold() in EVENT_LABELS else 1

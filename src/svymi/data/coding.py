@@ -1,5 +1,6 @@
 """Turning a formula's terms into model matrices, with one coding for every imputation."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ import patsy
 from svymi.arrays import Floats, Mask
 from svymi.data.columns import Column
 from svymi.data.formulas import FUNCTIONS, Factor, alias
-from svymi.errors import SvymiError
+from svymi.data.logic import Evaluator
+from svymi.errors import SvymiError, listing
 
 Chunk: TypeAlias = Mapping[str, pd.Series]
 MAX_COLUMNS = 1000
@@ -37,6 +39,7 @@ class Coding:
     ) -> None:
         patsy_terms = [patsy.Term([_AliasedFactor(factor) for factor in term]) for term in terms]
         factors = [factor for term in terms for factor in term]
+        _check_comparisons(factors, next(iter(chunks())))
         with _patsy_errors():
             (self._info,) = patsy.design_matrix_builders(
                 [[patsy.INTERCEPT] * intercept + patsy_terms],
@@ -44,6 +47,8 @@ class Coding:
                 patsy.EvalEnvironment([_namespace(factors)]),
                 NA_action=_KeepRows(),
             )
+        for factor, info in self._info.factor_infos.items():
+            _check_reference(factor.name(), info.categories or ())
         self.names: list[str] = self._info.column_names
         if len(self.names) > MAX_COLUMNS:
             raise SvymiError(
@@ -87,6 +92,7 @@ class FactorCoding(Coding):
 
 def evaluate_factor(factor: Factor, chunk: Chunk) -> Any:
     """The factor's value, before patsy codes it. `C(...)` gives a Categorical."""
+    _check_comparisons([factor], chunk)
     environment = patsy.EvalEnvironment([_namespace([factor])])
     try:
         with np.errstate(all="ignore"):
@@ -119,6 +125,26 @@ class _KeepRows(patsy.NAAction):
 
     def handle_NA(self, values: list[Any], is_NAs: Any, origins: Any) -> list[Any]:
         return values
+
+
+def _check_comparisons(factors: Iterable[Factor], chunk: Chunk) -> None:
+    """A misspelt label would match no row, without a word."""
+    for factor in factors:
+        for name, value in factor.compared:
+            Evaluator(factor.label, {}).matches(chunk[name].head(1).rename(name), value, True)
+
+
+def _check_reference(label: str, levels: Sequence[Any]) -> None:
+    """patsy takes a number that is no level for a position, which among codes is never meant."""
+    reference = re.search(r"Treatment\((?:reference ?= ?)?(\d+)\)", label)
+    if (
+        reference
+        and int(reference[1]) not in levels
+        and not any(isinstance(x, str) for x in levels)
+    ):
+        raise SvymiError(
+            f"The reference of {label} is not among its levels in these rows: {listing(levels)}."
+        )
 
 
 def _aliased(chunk: Mapping[str, Any]) -> dict[str, Any]:

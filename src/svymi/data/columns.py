@@ -102,7 +102,7 @@ def read_column(series: pd.Series, counted: Mask | None = None) -> Column:
                 "NaN."
             )
         return Column(name, values, integer=types.is_integer_dtype(series.dtype))
-    codes, uniques = pd.factorize(series)
+    codes, uniques = _factorize(series)
     stored = pd.Index(np.asarray(uniques, dtype=object), dtype=object)
     if odd := [value for value in stored if not isinstance(value, str | bytes)]:
         text = [value for value in stored if isinstance(value, str | bytes)]
@@ -133,7 +133,7 @@ def missing_cells(series: pd.Series) -> Mask:
         return series.isna().to_numpy()
     if types.is_float_dtype(series.dtype):
         return np.isnan(_as_floats(series))
-    codes, uniques = pd.factorize(series)
+    codes, uniques = _factorize(series)
     return np.array([*(is_blank(value) for value in uniques), True])[codes]
 
 
@@ -144,6 +144,16 @@ def blank_out(series: pd.Series, rows: Ints) -> pd.Series:
     if hidden.any() and series.dtype == bool:
         series = series.astype("boolean")
     return series.mask(hidden)
+
+
+def _factorize(series: pd.Series) -> tuple[Ints, Any]:
+    try:
+        return pd.factorize(series)
+    except (TypeError, NotImplementedError) as error:
+        raise SvymiError(
+            f"Column {series.name!r} holds values that are neither numbers nor labels ({error}). "
+            "Convert it, or leave it out."
+        ) from error
 
 
 def _holds(series: pd.Series, kinds: set[str]) -> bool:

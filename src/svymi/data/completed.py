@@ -89,6 +89,10 @@ class CompletedData:
             self._read[name] = Variable(column, NO_ROWS, np.empty((self.m, 0)), frozenset([name]))
         return self._read[name]
 
+    def sources(self, names: Iterable[str]) -> frozenset[str]:
+        """The columns of the user's frame behind some variables."""
+        return frozenset().union(*(self.variable(name).sources for name in names))
+
     def varies(self, names: Iterable[str]) -> bool:
         return any(name in self.stored and len(self.stored[name].rows) for name in names)
 
@@ -142,7 +146,7 @@ class CompletedData:
             if variable.skips:
                 empty = empty & stacked[variable.name].notna().to_numpy()
         skips = any(variable.skips for variable in inputs) and not empty.any()
-        sources = frozenset().union(*(variable.sources for variable in inputs))
+        sources = self.sources(expression.columns)
         derived = Variable(
             column.with_values(column.values[:size].copy()), rows, draws, sources, skips
         )

@@ -39,11 +39,13 @@ class Expression:
             )
         text = TOKEN.sub(_inline_variable, " ".join(text.strip().splitlines()))
         try:
-            tree = ast.parse(TOKEN.sub(_as_python, text), mode="eval").body
+            tree = ast.parse(
+                loosen_connectives(TOKEN.sub(_hide_quoted_name, text)).strip(), mode="eval"
+            ).body
         except (SyntaxError, RecursionError) as error:
             raise SvymiError(
-                f"Cannot read the expression {text!r}. Write ==, &, |, ~ and 'in [...]' as in "
-                "pandas' eval, and put `backticks` around a name with spaces or dots."
+                f"Cannot read the expression {text!r}. Write ==, &, |, ~, 'in [...]' and x.isna() "
+                "as in pandas' eval, and put `backticks` around a name with spaces or dots."
             ) from error
         for node in ast.walk(tree):
             if isinstance(node, ast.Name) and node.id.startswith(QUOTED_PREFIX):
@@ -96,6 +98,11 @@ def quote(name: str) -> str:
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
 
 
+def loosen_connectives(text: str) -> str:
+    """Python in which & and | bind more loosely than a comparison, as in pandas' eval and in R."""
+    return TOKEN.sub(lambda token: {"&": " and ", "|": " or "}.get(token[0], token[0]), text)
+
+
 def _inline_variable(token: re.Match[str]) -> str:
     name = token[3]
     if name is None:
@@ -108,11 +115,8 @@ def _inline_variable(token: re.Match[str]) -> str:
     return f"({np.asarray(listed, dtype=None if np.isscalar(value) else object).tolist()!r})"
 
 
-def _as_python(token: re.Match[str]) -> str:
-    if token[2] is not None:
-        return QUOTED_PREFIX + token[2].encode().hex()
-    # As in pandas' eval, & and | bind more loosely than a comparison.
-    return {"&": " and ", "|": " or "}.get(token[0], token[0])
+def _hide_quoted_name(token: re.Match[str]) -> str:
+    return token[0] if token[2] is None else QUOTED_PREFIX + token[2].encode().hex()
 
 
 def _as_text(tree: ast.expr) -> str:

@@ -5,6 +5,7 @@ import builtins
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import patsy.builtins
 from patsy.parse_formula import parse_formula
 
 from svymi.data.caller import caller_variables
+from svymi.data.expressions import loosen_connectives
 from svymi.data.frames import require_columns
 from svymi.errors import SvymiError
 
@@ -25,10 +27,11 @@ R_HABITS = {
     r"\b(as\.)?factor\(": "write C(x) for factor(x)",
     r"\brelevel\(": "write C(x, Treatment('level')) for relevel",
     r"\b(poly|ns)\(": "write x + I(x**2) for poly, and cr(x, df=3, constraints='center') for ns",
-    r"\^": "write I(x**2) for a power",
+    r"\^": "write I(x**2) for a power, and (a + b)**2 for all pairs",
+    r"\bifelse\(": "write np.where for ifelse",
     r"[~+]\s*\.\s*($|[-+])": "list the predictors, since '.' is not supported",
     r"\(\s*1\s*\|": "leave out random effects, since the design accounts for clusters",
-    r"\boffset\(": "pass offset= or exposure= as an argument",
+    r"\boffset\(": "impute with that column in the model, then call survey.glm(..., offset=)",
 }
 QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`([^`]*)`""")
 
@@ -44,12 +47,14 @@ class Factor:
 
     Attributes:
         code: The factor with each column replaced by its alias.
+        compared: Each column and constant that == or != joins.
         borrowed: The caller's functions and constants that the code names.
     """
 
     label: str
     code: str
     columns: tuple[str, ...]
+    compared: tuple[tuple[str, Any], ...] = ()
     borrowed: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
@@ -104,7 +109,7 @@ class Formula:
 def _read_factor(code: str, known: Collection[str], borrow: bool) -> Factor:
     """Find the columns in a factor's code."""
     try:
-        tree = ast.parse(code.strip(), mode="eval")
+        tree = ast.parse(loosen_connectives(code).strip(), mode="eval")
     except SyntaxError as error:
         raise SvymiError(
             f"Cannot read {code!r} in the formula. Join terms with +, and put `backticks` "
@@ -114,7 +119,8 @@ def _read_factor(code: str, known: Collection[str], borrow: bool) -> Factor:
     rewritten = ast.unparse(finder.visit(tree))
     if not finder.columns:
         require_columns([*finder.borrowed, code], known)
-    return Factor(code, rewritten, tuple(dict.fromkeys(finder.columns)), finder.borrowed)
+    columns = tuple(dict.fromkeys(finder.columns))
+    return Factor(code, rewritten, columns, tuple(finder.compared), finder.borrowed)
 
 
 def is_inert(text: str, known: Collection[str]) -> bool:
@@ -168,7 +174,30 @@ class _ColumnFinder(ast.NodeTransformer):
     def __init__(self, known: Collection[str], borrow: bool) -> None:
         self.known, self.borrow = known, borrow
         self.columns: list[str] = []
+        self.compared: list[tuple[str, Any]] = []
         self.borrowed: dict[str, Any] = {}
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        join = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return reduce(
+            lambda left, right: ast.BinOp(left, join, right), map(self.visit, node.values)
+        )
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add | ast.Sub):
+            # NumPy's sum of two booleans is their "or", and a count is meant.
+            node.left = ast.BinOp(ast.Constant(1), ast.Mult(), node.left)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Compare(ast.Name(id=name), [ast.Eq() | ast.NotEq()], [ast.Constant(value)]):
+                self.compared += [
+                    (column, value) for column in self.columns if alias(column) == name
+                ]
+        return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node:

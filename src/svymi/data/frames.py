@@ -1,5 +1,6 @@
 """Accepting a user's frame and finding columns in it."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
@@ -8,6 +9,7 @@ import pandas as pd
 from svymi.errors import SvymiError, listing, suggestion
 
 Names: TypeAlias = str | Iterable[str] | None
+R_NAMES = {"TRUE": "True", "FALSE": "False", "NA": "x.isna() or x.notna()"}
 
 
 def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
@@ -17,7 +19,7 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     if not isinstance(data, pd.DataFrame):
         raise SvymiError(
             f"{argument} must be a pandas or polars DataFrame; got {type(data).__name__}. "
-            "Check the order of the arguments."
+            "Read a file with pandas first, and check the order of the arguments."
         )
     if len(data) == 0:
         raise SvymiError(f"{argument} has no rows.")
@@ -65,6 +67,12 @@ def _why_absent(name: str, known: Collection[str]) -> str:
             )
     if name.startswith("~"):
         return f" Give the name without R's tilde: {name.lstrip('~ ')!r}."
+    if name in R_NAMES:
+        return f" Write {R_NAMES[name]}."
+    if name == "cut" or re.search(r"\w\(.*\)", name):
+        return " Compute it first, with survey.assign or in the frame."
+    if "+" in name:
+        return " Give several columns as a list."
     if "~" in name:
         return " This looks like a formula, and a column name is needed here."
     return suggestion(name, known) or f" The columns are {listing(known, 12)}."

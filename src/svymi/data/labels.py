@@ -7,7 +7,7 @@ from typing import Any
 from svymi.errors import SvymiError, listing
 
 NUMBER_AS_TEXT = re.compile(r"[-+−(]?[$€£]?\s?(\d[\d\s.,']*|[.,]\d+)([eE][-+]?\d+)?\s?[%€)]?")
-MISSING_MARKER = re.compile(r"\.[a-z]?|na|nan|<na>|null|#n/a|#null!", re.IGNORECASE)
+MISSING_MARKER = re.compile(r"\.[a-z]?|na|nan|<na>|null|#n/a|#null!|-(9+|8|7)", re.IGNORECASE)
 
 
 def as_label(level: Any) -> Any:
@@ -26,6 +26,12 @@ def check_labels(name: str, labels: list[Any], declared: bool) -> None:
     """
     if not declared:
         _refuse_numbers_and_markers(name, labels)
+    elif (text := [x for x in labels if isinstance(x, str)]) and len(labels) > len(text) + 10:
+        raise SvymiError(
+            f"Column {name!r} mixes numbers with the label(s) {listing(text)}, as read_stata gives "
+            "for a partly labelled variable. Replace each label with its number or with NaN, then "
+            "use .astype(float)."
+        )
     check_spellings(name, labels)
 
 

@@ -134,7 +134,7 @@ class Evaluator:
         if not isinstance(left, pd.Series) and isinstance(op, ast.Eq | ast.NotEq):
             left, right = right, left
         if isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
-            found = self._matches(left, right, isinstance(op, ast.Eq) and self.may_match_nothing)
+            found = self.matches(left, right, isinstance(op, ast.Eq) and self.may_match_nothing)
             result = ~found if isinstance(op, ast.NotEq | ast.NotIn) else found
         elif any(_is_categorical(side) and side.cat.ordered for side in (left, right)):
             result = COMPARISONS[type(op)](left, right)
@@ -144,7 +144,7 @@ class Evaluator:
             raise SvymiError(f"In {self.text!r}, write .isna() or == in place of 'is'.")
         return self._unknown_where_missing(result, left, right)
 
-    def _matches(self, column: pd.Series, wanted: Any, may_be_absent: bool) -> pd.Series:
+    def matches(self, column: pd.Series, wanted: Any, may_be_absent: bool) -> pd.Series:
         if isinstance(wanted, pd.Series):
             if _is_categorical(column) or _is_categorical(wanted):
                 return column.astype(object) == wanted.astype(object)

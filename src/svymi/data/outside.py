@@ -129,6 +129,10 @@ def split_long(
                 f"Column {name!r} is missing in {absent:,} row(s). Every row needs it."
             )
     respondent = frame.groupby(keys, sort=True, observed=True).ngroup().to_numpy()
+    if frame[imputation].nunique() > max(respondent.max() + 1, 100):
+        raise SvymiError(
+            f"imputation={imputation!r} has more values than id={listing(keys)}. Are they swapped?"
+        )
     parts = {}
     for number, rows in frame.groupby(imputation, sort=True, observed=True).indices.items():
         counts = np.bincount(respondent[rows], minlength=respondent.max() + 1)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
+from string import digits
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,19 @@ class ReplicateDesign:
                     f"replicates={self.replicates!r} is no regular expression."
                 ) from error
             names = [name for name in known if pattern.fullmatch(name)]
+            stems = {name.rstrip(digits) for name in names}
+            numbered = (name for name in known if name[-1:].isdigit() and name not in names)
+            # Number 0 is often the full-sample weight.
+            if rest := [
+                n
+                for n in numbered
+                if n.rstrip(digits) in stems and int(n.removeprefix(n.rstrip(digits)))
+            ]:
+                raise SvymiError(
+                    f"replicates={self.replicates!r} matches {len(names)} columns, but not "
+                    f"{listing(rest, 3)}. "
+                    r"Write \d+ for any number, or list the columns."
+                )
         else:
             names = list(self.replicates)
             require_columns(names, known)
@@ -147,6 +161,21 @@ class ReplicateSample:
             raise SvymiError(
                 f"The replicate weights sum to {growth:.3g} times the weight {design.weights!r}. "
                 "If they are factors, multiply each by the weight first."
+            )
+        if design.method in ("brr", "fay") and design.scale is None:
+            self._require_stated_rho()
+
+    def _require_stated_rho(self) -> None:
+        """Fay's weights all lie 1 − rho from the full weight. Another rho would scale every SE."""
+        design, rows = self.design, np.flatnonzero(self.weights)
+        rows = rows[:: len(rows) // 1000 + 1]
+        distances = np.abs(self.replicates[rows] / self.weights[rows, None] - 1)
+        low, middle, high = np.quantile(distances, [0.25, 0.5, 0.75])
+        like_fay = 0.2 < middle < 1.1 and high - low < 0.15
+        if like_fay and abs(1 - middle - (design.rho or 0)) > 0.15:
+            raise SvymiError(
+                f"These replicates look like method='fay' with rho={max(1 - middle, 0):.1f}. Check "
+                "the survey's documentation; to keep your own constant, pass scale=."
             )
 
     def describe(self) -> str:

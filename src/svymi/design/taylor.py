@@ -74,6 +74,7 @@ class TaylorSample:
         if design.strata:
             self.stratum, labels = read_groups(frame[design.strata], "stratum")
         units = read_groups(frame[design.psu], "PSU")[0] if design.psu else np.arange(len(frame))
+        _refuse_weights_as_ids(design, frame)
         self.psu = nest(self.stratum, units)
         self.stratum_of_psu = parents_of(self.psu, self.stratum)
         self.psu_counts = np.bincount(self.stratum_of_psu)
@@ -214,6 +215,15 @@ class TaylorDomain:
             for psu in np.flatnonzero(self.stratum_of_psu == stratum):
                 totals[psu] = (with_all - estimator(scaled * (self._psu != psu)).values) / growth
         return totals
+
+
+def _refuse_weights_as_ids(design: Design, frame: pd.DataFrame) -> None:
+    for name in () if design.weights else filter(None, (design.strata, design.psu)):
+        if pd.api.types.is_float_dtype(frame[name]) and (frame[name].round(2) != frame[name]).any():
+            raise SvymiError(
+                f"Column {name!r} has fractions, like a weight, but stands as strata or psu. Name "
+                "the arguments: Design(strata=..., psu=..., weights=...)."
+            )
 
 
 def _summing(groups: Ints, size: int, weights: Floats | None = None) -> sparse.csc_array:

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from svymi.arrays import Floats, Ints
+from svymi.arrays import Floats
+from svymi.data.codes import describe_codes, missing_value_codes
 from svymi.data.columns import Column
 from svymi.errors import SvymiError, listing
 from svymi.imputation.specification import Specification
@@ -13,10 +14,6 @@ MAX_LEVELS = 200
 IDENTIFIER_NAME = re.compile(
     r"(.*[_. ])?(id|seqn|key|caseid|rowid|index)|unnamed: \d+", re.IGNORECASE
 )
-NEGATIVE_CODES = (-9999, -999, -99, -98, -97, -88, -77, -9, -8, -7)
-HIGH_CODES = [
-    int(digit * n + last) for n in range(1, 8) for digit, last in ("99", "98", "97", "88", "77")
-]
 
 
 def require_observed(column: Column) -> None:
@@ -31,7 +28,7 @@ def screen(column: Column, specification: Specification, categorical: bool) -> N
     """Check a column's observed values in the modelled rows."""
     name, rule = column.name, specification.rule(column.name)
     observed = column.values[~np.isnan(column.values)]
-    distinct, counts = np.unique(observed, return_counts=True)
+    distinct = np.unique(observed)
     if categorical:
         _screen_levels(column, distinct, len(observed))
     if rule.bounds is not None:
@@ -39,12 +36,10 @@ def screen(column: Column, specification: Specification, categorical: bool) -> N
     elif column.is_numeric:
         if name in specification.listed:
             _refuse_identifier(name, distinct, len(column.values), specification.by_default)
-        if codes := _missing_value_codes(distinct, counts):
+        if codes := missing_value_codes(observed):
+            rule_text = f"{{{name!r}: svymi.Rule(bounds=({distinct[0]:.10g}, None))}}"
             raise SvymiError(
-                f"Column {name!r} has the value(s) {listing(codes)}, far from the rest, which look "
-                f"like codes for a missing answer. Use .replace({codes}, numpy.nan). If they are "
-                "real, say so with "
-                f"rules={{{name!r}: svymi.Rule(bounds=({distinct[0]:.10g}, None))}}."
+                f"{describe_codes(name, codes)} If they are real, say so with rules={rule_text}."
             )
 
 
@@ -77,20 +72,3 @@ def _refuse_identifier(name: str, distinct: Floats, size: int, by_default: bool)
             f"Column {name!r} has a different whole number in every row, like an identifier. "
             "List the columns to model without it; the others are carried along unchanged."
         )
-
-
-def _missing_value_codes(distinct: Floats, counts: Ints) -> list[int]:
-    """Conventional codes, such as -9 or 999, that stand apart from every other value."""
-    low, high = np.isin(distinct, NEGATIVE_CODES), np.isin(distinct, HIGH_CODES)
-    others = distinct[~low & ~high]
-    if not len(others):
-        return []
-    negative = low & (others[0] >= 0)
-    # 77 or 99 alone can be an ordinary outlier.
-    beyond = high & (distinct > 1.5 * others[-1]) & (counts.sum() >= 30)
-    beyond &= (counts > 1) | (distinct > max(100, 2 * others[-1]))
-    # NHANES codes refusals of short scales as 7 and "don't know" as 9.
-    scale = distinct[~np.isin(distinct, (7, 9)) & ~negative & ~beyond]
-    is_short_scale = 2 <= len(scale) <= 5 and np.array_equal(scale, np.arange(1, len(scale) + 1))
-    refusals = np.isin(distinct, (7, 9)) & is_short_scale & (counts.sum() >= 100)
-    return distinct[negative | beyond | refusals].astype(int).tolist()

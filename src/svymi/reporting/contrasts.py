@@ -32,7 +32,8 @@ def read_contrasts(hypothesis: Any, index: pd.Index) -> tuple[Floats, Floats, li
         except (patsy.PatsyError, ValueError, TypeError) as error:
             raise SvymiError(
                 f"Cannot read the hypothesis ({getattr(error, 'message', error)}). Give weights by "
-                f"label, as in {{label: 1, other: -1}}; the labels are {listing(index)}."
+                f"label, as in {{label: 1, other: -1}}; the labels are {listing(index)}. "
+                "To test a whole term of a regression, use wald_test_terms()."
             ) from error
         weights, constants = constraint.coefs, constraint.constants.ravel()
     if not (np.isfinite(weights).all() and weights.any(axis=1).all()):
