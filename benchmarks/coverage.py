@@ -49,7 +49,7 @@ def stock(frame, blanks, scenario, rng):
             name, " + ".join(["1", *(other for other in predictors if other != name)])
         )
     # With one incomplete column, successive draws are already independent.
-    spacing = {"burn_in": 0, "thin": 1} if blanks.shape[1] == 1 else {"burn_in": 5, "thin": 2}
+    spacing = {"burn_in": 0, "thin": 1} if blanks.shape[1] == 1 else {"burn_in": 5, "thin": 1}
     table = analyse(
         svymi.ImputedSurvey.from_mice(chain, DESIGN, STOCK_M, **spacing),
         scenario,

@@ -1,6 +1,6 @@
 """Checks of the imputer and of the forecast on real survey files.
 
-    python benchmarks/real_data.py FOLDER [blanks | forecast] [--repeats 200]
+    python benchmarks/real_data.py FOLDER {blanks,forecast} [--repeats 100]
 
 FOLDER holds namcs2008.csv.gz and nhanes2017_2018.csv.gz, as docs/validation.md describes them.
 """
@@ -80,7 +80,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("check", choices=["blanks", "forecast"])
-    parser.add_argument("--repeats", type=int, default=200)
+    parser.add_argument("--repeats", type=int, default=100)
     arguments = parser.parse_args()
     check = blanks if arguments.check == "blanks" else forecast
     print(

@@ -84,3 +84,14 @@ def test_an_analysis_loads_neither_samplics_nor_matplotlib():
         "print(*{'samplics', 'matplotlib'} & set(sys.modules))"
     )
     assert len(subprocess.check_output([sys.executable, "-W", "error", "-c", check]).split()) == 1
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ 1", {"where": "x.isna() | sex == 'Male'", "auxiliary": "x"}),
+        ("I(~(y > 0)) ~ x", {"by": "sex", "family": "binomial"}),
+    ],
+)
+def test_fit_never_refuses_the_model_that_it_built(formula, options):
+    assert svymi.fit(formula, INCOMPLETE, DESIGN, m=2, seed=1, **options).bse.notna().all()

@@ -93,7 +93,7 @@ def fit(
                 "not apply."
             )
         question = Question.of(formula, list(data.data.columns), family, by, where)
-        study = Study.of_chain(data, design, first, mice.BURN_IN, mice.THIN)
+        study = Study.of_chain(data, design, first, mice.BURN_IN, mice.THIN, strict)
     else:
         frame = _frame_after(formula, data)
         question = Question.of(formula, list(frame.columns), family, by, where)

@@ -154,7 +154,7 @@ def _frame_to_arrow(frame: pd.DataFrame) -> tuple[pa.Table, dict[str, Any]]:
             dtypes[name] = f"string[{series.dtype.storage}]"
     try:
         return pa.Table.from_pandas(plain), dtypes
-    except pa.ArrowException as error:
+    except (pa.ArrowException, TypeError) as error:
         raise SvymiError(
             f"Cannot save the frame: {error.args[-1]}. Give that column one type, or drop it."
         ) from error

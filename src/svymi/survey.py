@@ -20,8 +20,9 @@ from svymi.analysis.custom import custom
 from svymi.analysis.descriptive import Standard
 from svymi.analysis.diagnostics import diagnostics
 from svymi.analysis.engine import run
+from svymi.analysis.margins import predictive_margins
 from svymi.analysis.outcomes import column_factor
-from svymi.analysis.regression import Offset, predictive_margins, regression
+from svymi.analysis.regression import Offset, regression
 from svymi.analysis.request import Request
 from svymi.analysis.solving import ENGINES, solver_for
 from svymi.analysis.study import Outside, Study
@@ -77,7 +78,7 @@ class ImputedSurvey:
 
         Args:
             imputation: The column that numbers the data sets; by default mice's `.imp` or Stata's
-                `_mi_m`. Data set 0 is the observed one if it has more empty cells than the others.
+                `_mi_m`. Data set 0 is the observed one if the others fill its empty cells.
             id: The column or columns that identify a respondent. The result is in their order.
         """
         frames, observed = outside.split_long(frame, imputation, id)
@@ -128,7 +129,7 @@ class ImputedSurvey:
             raise SvymiError(
                 f"from_mice takes a statsmodels MICEData; got a {type(mice_data).__name__}."
             )
-        return cls(Study.of_chain(mice_data, design, m, burn_in, thin))
+        return cls(Study.of_chain(mice_data, design, m, burn_in, thin, strict=True))
 
     @property
     def m(self) -> int:

@@ -15,6 +15,7 @@ CROSSINGS = [
     lambda s: s.mean("y", where="group == 'a'"),
     lambda s: s.glm("y ~ group"),
     lambda s: s.assign(high="y > 0").association("high", "group"),
+    lambda s: s.apply(lambda frame, weights: weights @ frame["y"], by="group"),
     lambda s: s.table_one(["y"], by="group"),
 ]
 
@@ -41,3 +42,11 @@ def test_interactions_and_curves_must_be_declared(formula):
 def test_an_unplanned_domain_gets_a_note():
     assert "did not plan" in str(impute().mean("y", by="sex"))
     assert "did not plan" not in str(impute(domains="sex").mean("y", by="sex"))
+
+
+@pytest.mark.parametrize("subgroup", [{"by": "sex"}, {"where": "sex == 'Male'"}])
+def test_a_regression_in_a_subgroup_must_be_declared(subgroup):
+    with refused("lacks 'x × sex'"):
+        impute().glm("y ~ x", **subgroup)
+    assert impute(analyses="y ~ (x) * C(sex)").glm("y ~ x", **subgroup).bse.notna().all()
+    assert impute().glm("y ~ x", where="x < 2").bse.notna().all()

@@ -40,3 +40,13 @@ def test_a_column_outside_the_model_is_withheld(frame):
 def test_an_unusable_result_is_refused(survey):
     with refused("must return a number"):
         survey.apply(lambda frame: "text")
+
+
+def test_a_function_that_ignores_the_weights_is_refused(survey):
+    with refused("does not change with the weights"):
+        survey.apply(lambda frame: frame["y"].mean())
+
+
+def test_optional_weights_are_passed(survey):
+    own = survey.apply(lambda frame, weights=None: np.average(frame["y"], weights=weights))
+    assert own.params.item() == pytest.approx(survey.mean("y").params.item())

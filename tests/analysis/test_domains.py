@@ -81,3 +81,32 @@ def test_too_many_domains_are_refused(frame):
 def test_a_subset_taken_beforehand_is_pointed_out(frame):
     assert "pass the whole file" in str(complete(frame[frame["x"] > 0]).mean("y"))
     assert "pass the whole file" not in str(complete(frame).mean("y"))
+
+
+def test_notna_means_complete_cases_after_imputation_too(survey):
+    observed = complete(survey.to_long().query("`.imp` == 0"))
+    for analyse in (
+        lambda s: s.mean("y", where="y.notna()"),
+        lambda s: s.assign(gap="y.isna()").mean("gap"),
+    ):
+        assert_allclose(
+            *(analyse(s).to_frame()[["estimate", "se", "n"]] for s in (survey, observed))
+        )
+
+
+def test_an_empty_where_gives_a_note(frame):
+    incomplete = with_blanks(frame, "y")
+    tables = (
+        svymi.fit("C(group) ~ 1", frame, DESIGN, where="x > 99").to_frame(),
+        svymi.forecast("y ~ 1", incomplete, DESIGN, where="x > 99"),
+    )
+    assert [table["note"].item() for table in tables] == ["the domain has no rows"] * 2
+
+
+def test_levels_come_from_every_implicates_weights(frame):
+    without = frame.assign(w=frame["w"] * (frame["group"] != "b"))
+    first, second = (
+        ImputedSurvey.from_frames(frames, DESIGN).association("group", "sick").p_value
+        for frames in ([without, frame], [frame, without])
+    )
+    assert first == pytest.approx(second)

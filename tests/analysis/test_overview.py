@@ -1,7 +1,7 @@
 import pytest
 from samples import DESIGN, complete
 
-from svymi import ImputedSurvey
+from svymi import Design, ImputedSurvey
 
 
 def test_table_one_holds_the_estimators_results(survey):
@@ -34,3 +34,8 @@ def test_pooling_like_imputations_keeps_the_p_value_of_a_table(frame):
     alone = complete(frame).association("sick", "sex").p_value
     pooled = ImputedSurvey.from_frames([frame.copy() for _ in range(20)], DESIGN)
     assert pooled.association("sick", "sex").p_value == pytest.approx(alone)
+
+
+def test_a_census_gets_its_table_without_tests(frame):
+    census = complete(frame.assign(f=1), Design("stratum", "psu", "w", "f"))
+    assert "no sampling variance" in str(census.table_one(["sick"], by="sex"))

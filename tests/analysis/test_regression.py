@@ -136,3 +136,27 @@ def test_margins_at_chosen_values(frame):
 def test_impossible_models_are_refused(frame, formula, family, message):
     with refused(message):
         complete(frame).glm(formula, family)
+
+
+def test_margins_refuse_terms_that_would_not_follow_the_setting(frame):
+    survey = complete(frame).assign(square="x ** 2")
+    with refused("'square' would have to change with 'x'"):
+        survey.margins("y ~ x + square", "x", at=[0, 2])
+    with refused("depends on other rows"):
+        survey.margins("y ~ I(x - x.mean())", "x", at=[0, 2])
+    with refused("must list values"):
+        survey.margins("y ~ x", "x", at=[])
+
+
+@pytest.mark.parametrize("formula", ["y ~ group", "sick ~ group"])
+def test_a_coefficient_from_one_psu_has_no_standard_error(frame, formula):
+    frame["group"] = np.where(frame.index < 15, "a", "b")
+    table = complete(frame).glm(formula, "binomial" if "sick" in formula else "gaussian").to_frame()
+    assert table["se"].isna().tolist() == [True, False]
+    assert "one PSU" in table.loc["Intercept", "note"]
+
+
+def test_an_ordinal_model_with_no_predictor_gives_the_cumulative_odds(frame):
+    survey = complete(frame)
+    below = survey.proportion("psu").params.cumsum()[:2]
+    assert_allclose(survey.glm("psu ~ 1", "ordinal").params, np.log(below / (1 - below)))

@@ -27,6 +27,7 @@ def evaluate(text, frame=FRAME):
         ("`my sex` != 'F'", [False, True, None, False]),
         ("`my sex` in ['F', 'M']", [True, True, None, True]),
         ("bmi.notna()", [True, True, False, False]),
+        ("age.between(bmi, 50)", [True, False, None, None]),
         ("20 <= bmi < 25", [True, False, None, None]),
         ("cut(age, [30, 70, inf], ['young', 'old'])", ["young", "old", "young", "old"]),
     ],

@@ -72,3 +72,18 @@ def test_data_sets_that_do_not_match_are_refused(survey, frame):
         ImputedSurvey.from_frames([frame, frame[::-1].reset_index(drop=True)], DESIGN)
     with refused("differ in the completed data"):
         ImputedSurvey.from_frames([frame, frame.copy()], DESIGN, frame.assign(y=frame["y"] + 1))
+
+
+def test_an_imputation_numbered_zero_is_not_lost_to_its_skipped_cells(frame):
+    sets = [
+        frame.assign(y=frame["y"].mask(frame.index < 9 - i) + i * (frame.index == 20))
+        for i in range(3)
+    ]
+    long = pd.concat(each.assign(**{".imp": i, ".id": frame.index}) for i, each in enumerate(sets))
+    assert ImputedSurvey.from_long(long, DESIGN).m == 3
+
+
+def test_statas_own_marker_of_incomplete_rows_is_ignored(survey):
+    long = survey.to_long().rename(columns={".imp": "_mi_m", ".id": "_mi_id"})
+    long["_mi_miss"] = long["y"].isna().astype(float).where(long["_mi_m"] == 0)
+    assert ImputedSurvey.from_long(long, DESIGN).m == survey.m

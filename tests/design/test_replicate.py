@@ -64,3 +64,18 @@ def test_factors_are_not_taken_for_weights(paired):
 def test_incomplete_designs_are_refused(paired, options, message):
     with refused(message):
         complete(paired, ReplicateDesign(**{"weights": "w", "replicates": r"r\d+"} | options))
+
+
+def test_rounded_weights_do_not_hide_a_domain_in_one_psu(paired):
+    row = (
+        complete(paired.round(2), FAY).mean("y", where="stratum == 0 & psu == 1").to_frame().iloc[0]
+    )
+    assert np.isnan(row["se"]) and "one PSU" in row["note"]
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_a_replicate_that_empties_the_domain_gives_a_note(paired, family):
+    halves = 2 * paired.filter(regex=r"r\d").sub(paired["w"] / 2, axis=0)
+    survey = complete(paired.assign(**halves), ReplicateDesign("w", r"r\d+", "brr"))
+    table = survey.glm("sick ~ x", family, where="stratum < 2 & psu == 1").to_frame()
+    assert table["estimate"].notna().all() and table["note"].str.contains("left out").all()

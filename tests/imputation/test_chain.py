@@ -114,3 +114,19 @@ def test_a_chain_lends_its_model_to_fit(chain):
 def test_statsmodels_plots_draw(chain, plot, arguments):
     chain.update_all()
     assert getattr(chain, plot)(*arguments).axes[0].has_data()
+
+
+def test_separation_does_not_flip_a_statsmodels_models_draws():
+    frame = with_blanks(
+        simulated().assign(sick=lambda d: d["sick"].mask(d["sex"] == "Male", "No")), "sick"
+    )
+    chain = SurveyMICEData(frame, DESIGN, ["sick", "sex"], rng=1)
+    chain.set_imputer("sick", model_class=sm.Logit)
+    for _ in range(8):
+        assert (chain.next_sample().query("sex == 'Male'")["sick"] == "No").all()
+
+
+def test_a_model_that_cannot_fit_its_column_is_named(chain):
+    chain.set_imputer("group", model_class=sm.Logit)
+    with refused("Logit cannot be fitted"):
+        chain.update_all()

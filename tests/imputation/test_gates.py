@@ -73,3 +73,13 @@ def test_answers_that_contradict_a_rule_are_refused():
 def test_impossible_rules_are_refused(rules, message):
     with refused(message):
         svymi.impute(questionnaire(), DESIGN, ["x"], rules=rules)
+
+
+def test_an_answer_that_leaves_an_earlier_gate_open_is_refused():
+    frame = questionnaire()
+    frame["x"] = frame["x"].where(
+        frame["smokes"].isna() & frame["daily"].isna() & frame["packs"].isna()
+    )
+    rules = RULES | {"x": Rule(when="smokes == 'No' | daily == 'No'")}
+    with refused("unknown whether 'daily' was asked"):
+        svymi.impute(frame, DESIGN, ["y"], rules=rules)

@@ -37,10 +37,10 @@ def test_the_model_suits_the_data(frame, make, model):
 
 @settings(max_examples=20)
 @given(
-    st.lists(st.none() | st.integers(0, 6) | st.floats(0, 1e6, width=32), min_size=5, max_size=28)
+    st.lists(st.none() | st.integers(0, 6) | st.floats(0, 1e6, width=32), min_size=5, max_size=27)
 )
 def test_any_small_column_is_completed_and_kept(values):
-    frame = pd.DataFrame({"y": [*values, 1.0], "x": np.arange(len(values) + 1) % 3}, dtype=float)
+    frame = pd.DataFrame({"y": [*values, 1, 1], "x": np.arange(len(values) + 2) % 3}, dtype=float)
     completed = svymi.impute(frame, Design(), m=2, seed=1).completed(0)["y"]
     assert (completed >= 0).all() and np.isfinite(completed).all()
     assert completed[frame["y"].notna()].equals(frame["y"].dropna())
@@ -106,6 +106,7 @@ def test_rows_without_weight_do_not_reach_the_model(frame):
     ("name", "values", "message"),
     [
         ("empty", lambda n: np.full(n, np.nan), "no observed value"),
+        ("once", lambda n: np.where(np.arange(n), np.nan, 1.5), "only one observed value"),
         ("SEQN", lambda n: np.arange(n) + 93703, "like an identifier"),
         ("comment", lambda n: [f"text {i}" for i in range(n)], "identifier or free text"),
         ("age", lambda n: np.where(np.arange(n) % 9, np.arange(n) % 80, -9), "codes for a missing"),
@@ -127,3 +128,11 @@ def test_too_many_predictors_are_refused():
     frame = frame.assign(a=frame.index % 50, b=frame.index % 49)
     with refused("over 1,500 predictor columns"):
         svymi.impute(frame, DESIGN, domains=[("a", "b")])
+
+
+def test_draws_fit_a_small_integer_dtype(frame):
+    frame = with_blanks(
+        frame.assign(y=(100 + 12 * frame["y"]).round().clip(upper=127).astype("Int8")), "y"
+    )
+    survey = svymi.impute(frame, DESIGN, rules={"y": Rule(method="normal")}, seed=1)
+    assert survey.to_long()["y"].max() == 127

@@ -50,7 +50,7 @@ def test_the_forecast_is_hes_exact_expression_in_the_balanced_case(correlation):
 
 def test_the_forecast_is_indexed_like_a_result_and_near_it(frame):
     frame = with_blanks(frame, "y", share=0.4)
-    options = {"by": "sex", "auxiliary": "x"}
+    options = {"by": "sex", "auxiliary": "x", "where": "x > -1.5"}
     forecast = svymi.forecast("y ~ 1", frame, DESIGN, **options)
     found = svymi.fit("y ~ 1", frame, DESIGN, m=400, seed=1, **options).to_frame()
     assert forecast.index.equals(found.index)

@@ -83,3 +83,13 @@ def test_the_bootstrap_removes_the_excess_of_an_unplanned_domain():
     )
     assert bootstrap.params.equals(rubin.params)
     assert bootstrap.t_test([1, -1, 0]).bse.item() < 0.75 * rubin.t_test([1, -1, 0]).bse.item()
+
+
+def test_a_resample_that_misses_the_universe_gives_a_note(frame):
+    options = {"where": "stratum < 2 & psu == 1", "variance": "bootstrap", "resamples": 40}
+    row = (
+        svymi.fit("y ~ 1", with_blanks(frame, "y"), DESIGN, m=2, seed=1, **options)
+        .to_frame()
+        .iloc[0]
+    )
+    assert np.isnan(row["se"]) and "a resample has no estimate" in row["note"]

@@ -52,3 +52,7 @@ def test_a_joint_test_is_invariant_and_has_valid_df(seed, m, df_complete):
 def test_impossible_input_is_refused(arguments):
     with refused("pool|negative"):
         svymi.pool(*arguments)
+
+
+def test_a_census_has_the_df_of_its_imputations():
+    assert svymi.pool([1, 2, 3], [0, 0, 0], 30).to_frame()["df"].item() == 2

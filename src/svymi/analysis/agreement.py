@@ -1,5 +1,6 @@
 """Refusing an analysis that the imputation model would bias toward no association."""
 
+import ast
 from collections import Counter
 from dataclasses import replace
 
@@ -10,11 +11,13 @@ from svymi.analysis.domains import Domains
 from svymi.analysis.request import Request
 from svymi.analysis.study import Study
 from svymi.data.completed import CompletedData
-from svymi.data.expressions import quote
+from svymi.data.expressions import Expression, quote
 from svymi.data.formulas import Factor, Formula
 from svymi.errors import SvymiError, listing
 from svymi.imputation.impute import Imputation
 
+# Leaving out fewer rows than this allows, such as the pregnant, hardly moves a slope.
+NEARLY_ALL = 0.9
 OVERRIDE = "(strict=False lifts this check, for methods research.)"
 
 
@@ -28,7 +31,8 @@ def checked(study: Study, request: Request, formula: Formula | None = None) -> R
         _require_crossings(study, record, domains)
         _require_groups(study.data, record, domains)
         if formula is not None:
-            _require_terms(study.data, record, formula, domains.by)
+            subgroups = _unplanned_subgroups(study.data, record, domains)
+            _require_terms(study.data, record, formula, (*domains.by, *subgroups))
     planned = any(set(domains.by) <= set(grouping) for grouping in record.specification.domains)
     if planned or not domains.by or formula is not None:
         return request
@@ -39,16 +43,40 @@ def checked(study: Study, request: Request, formula: Formula | None = None) -> R
     return replace(request, account=replace(request.account, notes=(*request.account.notes, note)))
 
 
+def _narrowing(
+    data: CompletedData, record: Imputation, domains: Domains, share: float
+) -> list[Expression]:
+    """The parts of `where` beyond the universe that keep under a share of the modelled rows."""
+    universe = record.specification.where
+    known = (
+        {ast.dump(p.tree) for p in Expression.parse(universe, data.names).conjuncts()}
+        if universe
+        else ()
+    )
+
+    def narrows(part: Expression) -> bool:
+        truth = part.select(data.series(part.columns, 0)).to_numpy(bool, na_value=False)
+        return ast.dump(part.tree) not in known and bool(truth[data.counted].mean() < share)
+
+    return list(filter(narrows, domains.where.conjuncts() if domains.where else ()))
+
+
+def _unplanned_subgroups(
+    data: CompletedData, record: Imputation, domains: Domains
+) -> tuple[str, ...]:
+    """Columns of `where` within whose values a regression's slopes may differ from the model's."""
+    planned = (Expression.parse(text, data.names) for text in record.specification.conditions)
+    exempt = {name for condition in planned for name in condition.columns}
+    parts = (p for p in _narrowing(data, record, domains, NEARLY_ALL) if not p.asks_missingness)
+    return tuple(name for part in parts for name in part.columns if name not in exempt)
+
+
 def _require_crossings(study: Study, record: Imputation, domains: Domains) -> None:
     data = study.data
-    names = domains.used + domains.by
-    for part in domains.where.conjuncts() if domains.where else ():
-        # A condition that every modelled row meets, such as the universe again, crosses nothing.
-        truth = part.select(data.series(part.columns, 0)).to_numpy(bool, na_value=False)
-        names += part.columns if data.varies(part.columns) or not truth[data.counted].all() else ()
-    sources = data.sources(names)
+    conditions = (name for part in _narrowing(data, record, domains, 1) for name in part.columns)
+    sources = data.sources([*domains.used, *domains.by, *conditions])
     structural = {*study.design_columns, *record.specification.clusters}
-    for name in sorted(sources & record.models.keys()):
+    for name in sorted((sources | data.sources(domains.tracked)) & record.models.keys()):
         others = sources - record.predictors[name] - structural - {name}
         if left_out := sorted(
             o for o in others if len(data.variable(o).distinct(data.counted)) > 1
@@ -108,9 +136,8 @@ def _require_terms(
         ):
             absent.append(" × ".join(names))
     if absent:
-        left, _, right = formula.text.partition("~")
-        groups = "".join(f" * C({quote(name)})" for name in by)
-        wanted = f"{left.strip()} ~ ({right.strip()}){groups}" if by else formula.text
+        groups = [f"C({quote(n)})" if n in record.categories else quote(n) for n in by]
+        wanted = formula.crossed(groups) if by else formula.text
         derived = np.intersect1d([*formula.columns, *by], list(data.derivations))
         advice = f", with the source columns in place of {listing(derived)}" if len(derived) else ""
         raise SvymiError(

@@ -33,6 +33,10 @@ def variance_bias(
     sources = sorted(variable.sources & record.models.keys())
     if not sources:
         raise SvymiError(f"Nothing in {y!r} was imputed, so Rubin's variance is the ordinary one.")
+    if external := [name for name in sources if name in record.specification.imputers]:
+        raise SvymiError(
+            f"variance_bias describes the built-in models, but {external[0]!r} has yours."
+        )
     plan = record.plan(data.frame, sample)
     values = {
         name: data.variable(name).values(0)[plan.rows] for name in record.specification.columns

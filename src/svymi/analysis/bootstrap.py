@@ -9,6 +9,7 @@ from svymi.analysis.question import Question
 from svymi.analysis.study import Study
 from svymi.arrays import Floats
 from svymi.design.resampling import require_resampling, resample
+from svymi.errors import SvymiError
 from svymi.imputation.impute import complete
 from svymi.imputation.plan import make_plan
 from svymi.imputation.run import draw_pair
@@ -63,10 +64,14 @@ def _analyse_resamples(
         rng = np.random.default_rng(seed)
         drawn = resample(sample, rng)
         rows = frame.iloc[drawn.rows].reset_index(drop=True)
-        plan = make_plan(rows, drawn, record.specification, resampled=True)
+        estimates = np.full((2, len(request.domains.labels), len(request.terms)), np.nan)
+        results.append(estimates.reshape(2, -1))
+        try:
+            plan = make_plan(rows, drawn, record.specification, resampled=True)
+        except SvymiError:  # This resample has no rows, or no answers, to impute from.
+            continue
         data = complete(rows, plan, draw_pair(plan, record.runs[0], rng), 2)
         domains = replace(request.domains, data=data)
-        estimates = np.full((2, len(domains.labels), len(request.terms)), np.nan)
         for imputation in range(2):
             for place, members in enumerate(domains.partition(imputation, drawn.weights)):
                 if len(members):
@@ -76,7 +81,6 @@ def _analyse_resamples(
                     ).values
                 elif request.account.statistic == "total":
                     estimates[imputation, place] = 0
-        results.append(estimates.reshape(2, -1))
     return results
 
 

@@ -27,7 +27,8 @@ def refuse_codes(study: Study, request: Request) -> None:
         if codes and not named & {*codes}:
             analysed = column.values[domains.members(0, study.first_sample.weights)]
             if np.isin(analysed, codes).any():
-                covering = f"{quote(name)} {'>=' if max(codes, key=abs) < 0 else '<='} {max(codes, key=abs)}"
+                farthest = max(codes, key=abs)
+                covering = f"{quote(name)} {'>=' if farthest < 0 else '<='} {farthest}"
                 raise SvymiError(
                     f"{describe_codes(name, codes)} If they are real, name one in where=, as in "
                     f"where={covering!r}."

@@ -35,7 +35,7 @@ def custom(
     domains = Domains.of(study.data, used, by, where)
     statistic = _Statistic(function, study.design.weights, *_visible_columns(study, used))
     terms: dict[Any, None] = {}
-    has_variance = False
+    has_variance = weighted = False
     for imputation in range(study.data.m):
         frame, weights = (
             study.data.completed(imputation, statistic.visible),
@@ -45,8 +45,17 @@ def custom(
             values, covariance = statistic(frame.iloc[rows], weights[rows])
             terms |= dict.fromkeys(values.index)
             has_variance = covariance is not None
+            if not (weighted or (has_variance and not statistic.takes_weights)):
+                weighted = statistic.responds_to_weights(frame.iloc[rows], weights[rows])
     if not terms:
         raise SvymiError("No row is left for the function. Check where=.")
+    own = has_variance and not statistic.takes_weights
+    if not (own or weighted):
+        raise SvymiError(
+            "The function's result does not change with the weights, so the design cannot give "
+            "its variance. Write it as function(frame, weights), as in lambda frame, weights: "
+            "numpy.average(frame['y'], weights=weights)."
+        )
     labels = list(terms)
 
     def estimator(frame: pd.DataFrame, weights: Floats) -> Estimate:
@@ -78,7 +87,6 @@ def custom(
             notes,
         )
 
-    own = has_variance and not statistic.takes_weights
     variance = (
         "the function's own"
         if own
@@ -110,10 +118,15 @@ class _Statistic:
     @property
     def takes_weights(self) -> bool:
         parameters = inspect.signature(self.function).parameters.values()
-        required = [
-            p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
-        ]
-        return len(required) > 1
+        others = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][1:2]
+        return any(
+            p.default is p.empty or p.name in ("w", "wt", "weight", "weights") for p in others
+        )
+
+    def responds_to_weights(self, frame: pd.DataFrame, weights: Floats) -> bool:
+        plain, rng = self(frame, weights)[0], np.random.default_rng(0)
+        shaken = (weights * rng.lognormal(0, 3, len(weights)) for _ in range(10))
+        return any(not self(frame, other)[0].equals(plain) for other in shaken)
 
     def __call__(self, frame: pd.DataFrame, weights: Floats) -> tuple[pd.Series, Floats | None]:
         """The function's values by label, and its own covariance if it gives one."""
@@ -161,6 +174,8 @@ class _Statistic:
             ) from error
         if values.index.nlevels > 1:
             values.index = [", ".join(map(str, label)) for label in values.index]
+        if values.index.has_duplicates:
+            raise SvymiError(f"The function's labels repeat: {listing(values.index)}.")
         return values
 
 

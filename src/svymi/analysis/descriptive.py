@@ -68,6 +68,7 @@ def quantiles(study: Study, y: str, q: Any, by: Names, where: str | None) -> Req
     probabilities = np.atleast_1d(q)
     if (
         probabilities.dtype.kind not in "fi"
+        or not probabilities.size
         or not ((probabilities >= 0) & (probabilities <= 1)).all()
     ):
         raise SvymiError(

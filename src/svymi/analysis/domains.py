@@ -76,7 +76,8 @@ class Domains:
 
     @cached_property
     def vary(self) -> bool:
-        return self.data.varies([*self._defining, *(variable.name for variable in self._with_gaps)])
+        skipping = any(np.isnan(variable.draws).any() for variable in self._with_gaps)
+        return skipping or self.data.varies(self._defining)
 
     def index(self, terms: Sequence[Any]) -> pd.Index:
         if not self.by:

@@ -38,7 +38,7 @@ def forecast(study: Study, plan: Plan, request: Request, outcome: tuple[str, ...
     incomplete = [v.name for v in request.domains.variables if len(v.rows)]
     linear = request.account.statistic in ("mean", "proportion", "glm")
     notes = observed["note"]
-    if not incomplete:
+    if not incomplete or not table["n"].any():
         table["fmi_forecast"] = np.where(table["n"] > 0, 0.0, np.nan)
     elif linear and len(outcome) == 1 and incomplete == list(outcome) and not request.domains.vary:
         table["fmi_forecast"] = _closed_form(study, plan, request, outcome[0]).ravel()

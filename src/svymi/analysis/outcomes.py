@@ -49,6 +49,8 @@ class Outcome:
             found = column.labels or column.labels_of(np.unique(column.values))
             labels |= dict.fromkeys(_few(factor, found))
             ordered = column.ordered or not isinstance(found[0], str)
+        if not labels:
+            return cls(factor)
         listed = list(labels)
         numbers = (
             all(isinstance(label, int | float) for label in listed) and "levels" not in factor.code
@@ -88,7 +90,7 @@ def member_rows(study: Study, domains: Domains) -> Iterable[tuple[int, Ints]]:
     """The analysed rows of each imputation that has any, or of the first if all are alike."""
     varies = study.data.varies(variable.name for variable in domains.variables)
     rows = None
-    for imputation in range(study.data.m if varies else 1):
+    for imputation in range(study.data.m if varies or study.weights_vary else 1):
         if rows is None or domains.vary or study.weights_vary:
             rows = np.flatnonzero(domains.members(imputation, study.sample(imputation).weights))
         if len(rows):

@@ -58,9 +58,8 @@ class Question:
     ) -> Specification:
         known, analysis = list(frame.columns), self.formula
         if self.by:
-            groups = " * ".join(f"C(Q({name!r}))" for name in self.by)
-            terms = f"({analysis.text.partition('~')[2]}) * " if analysis.terms else ""
-            analysis = Formula.parse(f"{analysis.outcome.label} ~ {terms}{groups}", known)
+            groups = [f"C(Q({name!r}))" for name in self.by]
+            analysis = Formula.parse(analysis.crossed(groups), known)
         universe, conditions = self._split_where(frame, weights)
         return specify(
             frame,

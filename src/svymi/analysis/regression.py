@@ -1,7 +1,7 @@
-"""Requests for regressions and predictive margins."""
+"""Requests for regressions."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -15,14 +15,13 @@ from svymi.analysis.outcomes import Outcome, chunk, member_rows, occurring
 from svymi.analysis.request import Request
 from svymi.analysis.study import Study
 from svymi.arrays import Floats, Ints
-from svymi.data.coding import MAX_COLUMNS, Chunk, Coding, formula_series
+from svymi.data.coding import MAX_COLUMNS, Chunk, Coding
 from svymi.data.completed import CompletedData
 from svymi.data.formulas import Formula
 from svymi.data.frames import Names
 from svymi.errors import SvymiError, listing
 from svymi.estimation.categorical import multinomial, ordinal
 from svymi.estimation.glm import glm, possible_outcomes, read_family
-from svymi.estimation.margins import margins
 from svymi.reporting.summary import Account
 
 CATEGORICAL_FAMILIES = ("multinomial", "ordinal")
@@ -105,66 +104,10 @@ def regression(
         if offset.columns:
             raise SvymiError(f"family={family!r} takes no offset or exposure.")
         return _categorical(study, formula, family, domains, predictors)
-    return _glm(study, formula, read_family(family), offset, domains, predictors)
+    return glm_request(study, formula, read_family(family), offset, domains, predictors)
 
 
-def predictive_margins(
-    study: Study,
-    formula: Formula,
-    over: str,
-    at: Sequence[Any] | None,
-    family: Any,
-    by: Names,
-    where: str | None,
-) -> Request:
-    if over not in formula.predictors:
-        raise SvymiError(
-            f"{over!r} must be one of the formula's predictors: {listing(formula.predictors)}."
-        )
-    if isinstance(family, str) and family in CATEGORICAL_FAMILIES:
-        raise SvymiError(
-            f"margins cannot use family={family!r}. Model one level against the rest, with "
-            "'binomial'."
-        )
-    domains = Domains.of(study.data, formula.columns, by, where)
-    predictors = Predictors(study, formula, domains)
-    model = _glm(study, formula, read_family(family), Offset(), domains, predictors)
-    column, codes = study.data.variable(over).column, occurring(study, domains, over)
-    if at is None and len(codes) > 20 and column.is_numeric:
-        raise SvymiError(
-            f"{over!r} has {len(codes):,} different values. Choose some with at=[...]."
-        )
-    if at is not None:
-        found = column.labels_of(codes)
-        if not column.is_numeric and (absent := [value for value in at if value not in found]):
-            raise SvymiError(
-                f"{over!r} has no level {listing(absent)} here; it has {listing(found)}."
-            )
-        codes = (
-            np.array(at, dtype=float)
-            if column.is_numeric
-            else codes[[found.index(value) for value in at]]
-        )
-        column = replace(column, integer=column.integer and bool((codes == codes.round()).all()))
-
-    def arrays(data: CompletedData, imputation: int, rows: Ints) -> tuple[Floats, ...]:
-        series = predictors.chunk(data, imputation, rows)
-        settings = (
-            predictors.recoded({over: formula_series(column, np.full(len(rows), code))})
-            for code in codes
-        )
-        scenarios = [predictors.matrix({**series, **setting}, len(rows)) for setting in settings]
-        return (*model.arrays(data, imputation, rows), np.stack(scenarios, axis=1))
-
-    account = Account(
-        "margins", f"Predictive margins over {over}: {formula.text}", model.account.lines
-    )
-    return Request(
-        account, domains, column.labels_of(codes), arrays, partial(margins, family=model.family)
-    )
-
-
-def _glm(
+def glm_request(
     study: Study,
     formula: Formula,
     family: families.Family,

@@ -18,6 +18,7 @@ ENGINES = ("default", "samplics")
 AT_A_LIMIT = (
     "no standard error: the quantile's interval reaches a top code, a heap or the end of the data"
 )
+NO_SPREAD = "no standard error: the estimate rests on one PSU, or on too few rows"
 NO_REPLICATE = "no standard error: the estimate is undefined when some PSU or replicate is left out"
 
 
@@ -64,6 +65,11 @@ def solve(request: Request, sample: Sample, domain: Domain, arrays: Sequence[Any
             covariance * np.outer(factors, factors),
             simple * factors**2,
         )
+    if request.account.model_terms or request.account.statistic == "margins":
+        exact = len(domain.rows) <= arrays[1].shape[1]
+        if (flat := (np.diag(covariance) <= 1e-9 * simple) | exact).any():
+            blank, reason = np.where(flat, np.nan, 1), NO_SPREAD
+            deviations, covariance = deviations * blank, covariance * np.outer(blank, blank)
     undefined = dict.fromkeys(np.flatnonzero(np.isnan(np.diag(covariance))).tolist(), reason)
     return Solved(estimate.values, covariance, simple, deviations, {**undefined, **estimate.notes})
 

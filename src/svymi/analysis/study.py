@@ -87,14 +87,14 @@ class Study:
 
     @classmethod
     def of_chain(
-        cls, chain: MICEData, design: AnyDesign, m: int, burn_in: int, thin: int
+        cls, chain: MICEData, design: AnyDesign, m: int, burn_in: int, thin: int, strict: bool
     ) -> "Study":
         if isinstance(chain, SurveyMICEData):
             if design != chain.design:
                 raise SvymiError(f"The chain was made for {chain.design}. Pass the same design.")
             frame = chain.observed.copy()
             return cls.of_imputation(
-                frame, design, design.index(frame), chain.specification, m, True, chain.rng, None
+                frame, design, design.index(frame), chain.specification, m, strict, chain.rng, None
             )
         observed = mice.observed_frame(chain, design)
         frames = mice.draw_frames(chain, require_count("m", m, 2, MAX_IMPUTATIONS), burn_in, thin)

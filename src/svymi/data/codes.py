@@ -22,13 +22,13 @@ def missing_value_codes(values: Floats) -> list[float]:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     low, high = np.isin(distinct, NEGATIVE_CODES), np.isin(distinct, HIGH_CODES)
     others = distinct[~low & ~high & (distinct != -1)]
-    if not len(others):
+    if not len(others) or counts.sum() < 30:
         return []
     # -1 can be a real step of a scale that passes through zero.
     apart = len(others) > 2 and (others[0] > 0 or (others != others.round()).any())
     negative = (low | ((distinct == -1) & (counts > 1) & apart)) & (others[0] >= 0)
     # 77 or 99 alone can be an ordinary outlier.
-    beyond = high & (distinct > 1.5 * others[-1]) & (counts.sum() >= 30)
+    beyond = high & (distinct > 1.5 * others[-1])
     beyond &= (counts > 1) | (distinct > max(100, 2 * others[-1]))
     short = np.isin(distinct, SHORT_SCALE_CODES)
     scale = distinct[~short & ~negative & ~beyond]

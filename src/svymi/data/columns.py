@@ -25,6 +25,7 @@ class Column:
         levels: The categories as the user stored them; None for a numeric column.
         declared: The dtype itself lists the levels, so an unused one still belongs in a table.
         integer: The dtype holds whole numbers, which then label groups without a decimal point.
+        capacity: The least and greatest number that the dtype can hold.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Column:
     ordered: bool = False
     declared: bool = False
     integer: bool = False
+    capacity: tuple[float, float] = (-np.inf, np.inf)
 
     @property
     def is_numeric(self) -> bool:
@@ -101,7 +103,10 @@ def read_column(series: pd.Series, counted: Mask | None = None) -> Column:
                 f"Column {name!r} has {infinite:,} infinite value(s). Correct them or make them "
                 "NaN."
             )
-        return Column(name, values, integer=types.is_integer_dtype(series.dtype))
+        if not types.is_integer_dtype(series.dtype):
+            return Column(name, values)
+        whole = np.iinfo(getattr(series.dtype, "numpy_dtype", int))
+        return Column(name, values, integer=True, capacity=(whole.min, whole.max))
     codes, uniques = _factorize(series)
     stored = pd.Index(np.asarray(uniques, dtype=object), dtype=object)
     if odd := [value for value in stored if not isinstance(value, str | bytes)]:

@@ -10,6 +10,7 @@ from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column, blank_out, read_column
 from svymi.data.expressions import Expression
 from svymi.data.frames import require_columns
+from svymi.data.logic import IMPUTED
 from svymi.errors import SvymiError
 
 NO_ROWS: Ints = np.empty(0, dtype=int)
@@ -105,8 +106,19 @@ class CompletedData:
 
     def series(self, names: Iterable[str], imputation: int) -> dict[str, pd.Series]:
         """Columns of one imputation, ready for an `Expression`."""
-        variables = map(self.variable, names)
-        return {v.name: v.column.as_series(v.values(imputation)) for v in variables}
+        variables = list(map(self.variable, names))
+        series = {v.name: v.column.as_series(v.values(imputation)) for v in variables}
+        return series | {key: pd.Series(rows) for key, rows in self._filled(variables).items()}
+
+    def _filled(self, variables: Iterable[Variable]) -> dict[str, Mask]:
+        """The imputed rows of columns with no gap left, where notna() means complete cases."""
+        return {
+            IMPUTED + v.name: imputed
+            for v in variables
+            if len(v.rows)
+            and not (v.skips or np.isnan(v.values(0)[self.counted]).any())
+            and not (imputed := self.imputed_rows([v]))[self.counted].all()
+        }
 
     def completed(self, imputation: int, names: Sequence[str] | None = None) -> pd.DataFrame:
         frame = (self.frame if names is None else self.frame[list(names)]).copy()
@@ -136,6 +148,8 @@ class CompletedData:
             )
             for v in inputs
         }
+        for key, filled in self._filled(inputs).items():
+            stacked[key] = pd.Series(np.concatenate([filled, np.tile(filled[rows], self.m)]))
         result = expression.evaluate(stacked).rename(name)
         judged = np.concatenate([self.counted, np.tile(self.counted[rows], self.m)])
         column, size = read_column(result, judged), len(self.frame)

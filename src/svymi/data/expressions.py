@@ -69,6 +69,18 @@ class Expression:
         methods = {node.attr for node in ast.walk(self.tree) if isinstance(node, ast.Attribute)}
         return bool(methods & {*MISSINGNESS_METHODS, "fillna"})
 
+    def requires(self, name: str) -> bool:
+        """Whether the condition is sure not to hold where that column is missing."""
+        return any(
+            name in part.columns
+            and not part.asks_missingness
+            and (
+                len(part.columns) == 1
+                or not any(isinstance(n, ast.BoolOp) for n in ast.walk(part.tree))
+            )
+            for part in self.conjuncts()
+        )
+
     def conjuncts(self) -> list["Expression"]:
         """The parts that `&` joins at the top level."""
         if not (isinstance(self.tree, ast.BoolOp) and isinstance(self.tree.op, ast.And)):

@@ -3,7 +3,7 @@
 import ast
 import builtins
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -104,6 +104,11 @@ class Formula:
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.outcome.columns + self.predictors))
+
+    def crossed(self, factors: Sequence[str]) -> str:
+        """The text of this model with every term allowed to differ by some more factors."""
+        terms = " + ".join(":".join(factor.label for factor in term) for term in self.terms)
+        return f"{self.outcome.label} ~ " + " * ".join([f"({terms})"] * bool(terms) + [*factors])
 
 
 def _read_factor(code: str, known: Collection[str], borrow: bool) -> Factor:

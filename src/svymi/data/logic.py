@@ -14,6 +14,8 @@ from pandas.api import types
 
 from svymi.errors import SvymiError, listing, suggestion
 
+# Before a column's name, this is the key of the rows that .isna() counts although they were filled.
+IMPUTED = "\0imputed "
 CONSTANTS = {"inf": np.inf}
 ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -104,14 +106,19 @@ class Evaluator:
             case ast.Name(id="cut"):
                 return self._cut(*arguments, **options)
             case ast.Attribute(value=owner, attr=name) if name in MISSINGNESS_METHODS:
-                return getattr(self._value(owner), name)().astype("boolean")
+                missing = self._value(owner).isna()
+                if isinstance(owner, ast.Name):
+                    missing |= self.columns.get(IMPUTED + owner.id, False)
+                return (missing if name.startswith("is") else ~missing).astype("boolean")
             case ast.Attribute(value=owner, attr=name) if name in NUMBER_METHODS:
                 return getattr(self._number(self._value(owner)), name)(*arguments, **options)
             case ast.Attribute(value=owner, attr="isin"):
                 return self._compare(ast.In(), self._value(owner), *arguments)
             case ast.Attribute(value=owner, attr="between"):
                 column = self._number(self._value(owner))
-                return self._unknown_where_missing(column.between(*arguments, **options), column)
+                return self._unknown_where_missing(
+                    column.between(*arguments, **options), column, *arguments
+                )
             case ast.Attribute(value=owner, attr="fillna"):
                 column, (filler,) = self._value(owner), arguments
                 if _is_categorical(column) and filler not in column.cat.categories:

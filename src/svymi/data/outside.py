@@ -142,18 +142,32 @@ def split_long(
                 f"{number}, {(counts == 0).sum():,} are absent and {(counts > 1).sum():,} "
                 "repeated. From Stata, convert to the flong style first."
             )
-        part = frame.iloc[rows[np.argsort(respondent[rows])]].drop(columns=imputation)
+        part = frame.iloc[rows[np.argsort(respondent[rows])]].drop(
+            columns=[imputation, "_mi_miss"], errors="ignore"
+        )
         parts[number] = part.reset_index(drop=True)
     zero = next((number for number in parts if str(number) in ("0", "0.0")), None)
-    # Python users number imputations from 0: then data set 0 is as complete as the others.
-    empty_cells = {number: int(part.isna().sum().sum()) for number, part in parts.items()}
+    others = [part for number, part in parts.items() if number != zero]
     is_observed = (
         zero is not None
-        and len(parts) > 1
-        and (imputation in LONG_LAYOUTS or empty_cells[zero] > min(empty_cells.values()))
+        and others
+        and _is_observed(parts[zero], others, imputation in LONG_LAYOUTS)
     )
     observed = parts.pop(zero) if is_observed else None
     return list(parts.values()), observed
+
+
+def _is_observed(zero: pd.DataFrame, others: Sequence[pd.DataFrame], expected: bool) -> bool:
+    """Python users number imputations from 0, and skip patterns leave gaps in those too."""
+    gaps = {name: missing_cells(zero[name]) for name in zero}
+    if any(
+        gap.any() and not any(missing_cells(o[name]).any() for o in others)
+        for name, gap in gaps.items()
+    ):
+        return True
+    varying = {name: varying_cells([frame[name] for frame in (zero, *others)]) for name in zero}
+    only_gaps_vary = not any((varying[name] & ~gap).any() for name, gap in gaps.items())
+    return only_gaps_vary and (expected or any(cells.any() for cells in varying.values()))
 
 
 def plausible_values(

@@ -18,7 +18,8 @@ from svymi.design.fields import read_weights, require_name
 from svymi.errors import SvymiError, listing, require_choice
 
 METHODS = ("brr", "fay", "jk1", "jkn", "bootstrap", "sdr", "other")
-ROWS_FOR_TWO_PSUS = 8
+# Rounding and calibration make the replicate factors of one PSU differ by up to about this.
+FACTORS_ALIKE = 0.05
 
 
 @dataclass(frozen=True)
@@ -212,27 +213,33 @@ class ReplicateDomain:
 
     @cached_property
     def in_one_psu(self) -> bool:
-        return self._rank_reaches(2, ROWS_FOR_TWO_PSUS) <= 1
+        def alike(step: int) -> bool:
+            factors = self._replicates(step) / self.weights[::step, None]
+            return bool(np.ptp(factors, axis=0).max() < FACTORS_ALIKE)
+
+        return alike(len(self.rows) // 8 + 1) and alike(1)
 
     @cached_property
     def df(self) -> float:
         sample = self._sample
-        return float(
-            sample.design.df or max(self._rank_reaches(sample.rank, 6 * sample.rank) - 1, 0)
-        )
+        if sample.design.df:
+            return float(sample.design.df)
+        # A few of the rows are enough if they already have the rank of the whole sample.
+        rank = _rank(self._replicates(len(self.rows) // (6 * sample.rank) + 1))
+        return max((rank if rank >= sample.rank else _rank(self._replicates())) - 1.0, 0)
 
     def _replicates(self, step: int = 1) -> Floats:
         # Gathered for each use: kept for every domain, they would double the design's memory.
         return self._sample.replicates.take(self.rows[::step], axis=0)
 
-    def _rank_reaches(self, enough: int, rows: int) -> int:
-        """The rank of the replicate weights, from a few of the rows if those show `enough`."""
-        found = _rank(self._replicates(len(self.rows) // max(rows, 1) + 1))
-        return found if found >= enough else _rank(self._replicates())
-
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
         if estimate.replicate is None:
-            results = np.array([estimator(weights).values for weights in self._replicates().T])
+            results = np.array(
+                [
+                    estimator(weights).values if weights.any() else np.nan * estimate.values
+                    for weights in self._replicates().T
+                ]
+            )
             centre = estimate.values
         else:
             results = estimate.replicate(self._replicates())

@@ -73,7 +73,7 @@ class Basis:
         norms = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
         squares, directions = np.linalg.eigh(gram / np.outer(norms, norms))
         strengths = np.sqrt(np.abs(squares))
-        if squares[0] < 1e-6:  # Too close to singular for the cross-products to tell.
+        if (squares < 1e-6).any():  # Too close to singular for the cross-products to tell.
             weighted = matrix * np.sqrt(shares)[:, None] / norms
             _, found, rotation = np.linalg.svd(np.linalg.qr(weighted, mode="r"))
             strengths, directions = np.pad(found, (0, len(norms) - len(found))), rotation.T

@@ -94,8 +94,15 @@ def read_gates(specification: Specification, columns: Mapping[str, Column]) -> d
         for source in gates[name].condition.columns:
             if source in gates:
                 earlier = gates[source]
-                forced = earlier.forced | (gates[name].forced & earlier.uncertain)
-                gates[source] = replace(earlier, forced=forced)
+                revealed = gates[name].forced & earlier.uncertain & ~earlier.forced
+                if revealed.any() and not gates[name].condition.expression.requires(source):
+                    raise SvymiError(
+                        f"In {revealed.sum():,} row(s), {name!r} is answered, but it is unknown "
+                        f"whether {source!r} was asked, and the rule for {name!r} can hold either "
+                        f"way. Fill in {listing(sorted(earlier.condition.columns))} there, or "
+                        "make those answers missing."
+                    )
+                gates[source] = replace(earlier, forced=earlier.forced | revealed)
     return gates
 
 

@@ -17,10 +17,12 @@ IDENTIFIER_NAME = re.compile(
 
 
 def require_observed(column: Column) -> None:
-    if np.isnan(column.values).all():
+    observed = np.count_nonzero(~np.isnan(column.values))
+    if observed < min(2, len(column.values)):
         raise SvymiError(
-            f"Column {column.name!r} has no observed value in the {len(column.values):,} rows to "
-            "be modelled, so there is nothing to impute it from. Leave it out."
+            f"Column {column.name!r} has {'only one' if observed else 'no'} observed value in the "
+            f"{len(column.values):,} rows to be modelled, so there is nothing to impute it from. "
+            "Leave it out."
         )
 
 

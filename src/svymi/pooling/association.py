@@ -3,6 +3,7 @@
 import numpy as np
 
 from svymi.arrays import Floats
+from svymi.errors import SvymiError
 from svymi.pooling.joint import FTest
 from svymi.pooling.rubin import barnard_rubin_df
 
@@ -24,6 +25,8 @@ def rao_scott(table: Floats, within: Floats, between: Floats, m: int, df_complet
     imputation = multinomial @ scaled.T @ ((1 + 1 / m) * between) @ scaled
     effects = multinomial @ scaled.T @ within @ scaled + imputation
     trace = float(np.trace(effects))
+    if not trace > 1e-20:
+        raise SvymiError("The table has no sampling variance, so there is nothing to test.")
     df_num = trace**2 / float(np.trace(effects @ effects))
     df = barnard_rubin_df(np.trace(imputation) / trace, m - 1, np.array(df_complete))
     return FTest(pearson / trace, df_num, df_num * float(df))

@@ -49,11 +49,12 @@ def choose_model(
         raise SvymiError(f"method={method!r} is for numbers, but {column.name!r} holds categories.")
     method = method or _suited_method(column, observed, distinct, counts, residuals)
     if method == "normal" and len(distinct) > 1:
+        low, high = np.clip(bounds or _natural_bounds(observed), *column.capacity)
         start = partial(
             NormalModel,
             centre=observed.mean(),
             spread=observed.std(),
-            bounds=bounds or _natural_bounds(observed),
+            bounds=(low, high),
             decimals=0 if column.integer else _decimals(observed),
         )
         return Choice("normal", start)

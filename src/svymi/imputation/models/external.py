@@ -13,6 +13,8 @@ from svymi.errors import SvymiError
 from svymi.imputation.regression import Layout
 from svymi.imputation.training import Rows, Training
 
+SEPARATED_VARIANCE = 100
+
 
 @dataclass(frozen=True, eq=False)
 class Imputer:
@@ -48,28 +50,40 @@ class StatsmodelsModel:
         self.correlations: Floats = np.full(len(layout.hierarchy.names), np.nan)
 
     def update(self, training: Training, rng: np.random.Generator) -> None:
-        imputer, self.answers = self.imputer, training.answers.values
+        self.answers = training.answers.values
         self.support, codes = np.unique(self.answers, return_inverse=True)
         self.columns = _independent_columns(training.gram, self.candidates)
         self.exog, size = training.matrix[:, self.columns], len(codes)
-        chosen = rng.integers(size, size=size) if imputer.bootstrap else np.arange(size)
-        endog = (codes if self.recode else self.answers)[chosen]
-        rows = self.observed[chosen]
-        self.model = imputer.model_class(
-            endog, self.exog[chosen], **self._at(imputer.init_kwds, rows)
-        )
+        endog = codes if self.recode else self.answers
+        if not self.imputer.bootstrap:
+            self._fit(endog, np.arange(size))
+            covariance = np.asarray(self.results.cov_params())
+            # Under separation the covariance explodes, and a normal draw would flip the answers.
+            if not self.recode or (np.diag(covariance) < SEPARATED_VARIANCE).all():
+                centre, covariance = self.params.ravel("F"), np.nan_to_num(covariance)
+                flat = rng.multivariate_normal(centre, covariance, check_valid="ignore")
+                self.params = flat.reshape(self.params.shape, order="F")
+                return
+        self._fit(endog, rng.integers(size, size=size))
+
+    def _fit(self, endog: Floats | Ints, chosen: Ints) -> None:
+        imputer, rows = self.imputer, self.observed[chosen]
         options = self._at(imputer.fit_kwds, rows)
-        if hasattr(self.model, "loglikeobs") and not hasattr(self.model, "groups"):
-            options.setdefault("disp", False)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            self.results = (self.model.fit_regularized if imputer.regularized else self.model.fit)(
-                **options
+        try:
+            self.model = imputer.model_class(
+                endog[chosen], self.exog[chosen], **self._at(imputer.init_kwds, rows)
             )
-        self.params = np.asarray(self.results.params)
-        if not imputer.bootstrap:
-            covariance = np.nan_to_num(np.asarray(self.results.cov_params()))
-            flat = rng.multivariate_normal(self.params.ravel("F"), covariance, check_valid="ignore")
-            self.params = flat.reshape(self.params.shape, order="F")
+            if hasattr(self.model, "loglikeobs") and not hasattr(self.model, "groups"):
+                options.setdefault("disp", False)
+            with warnings.catch_warnings(action="ignore"):
+                fit = self.model.fit_regularized if imputer.regularized else self.model.fit
+                self.results = fit(**options)
+        except ValueError as error:
+            raise SvymiError(
+                f"{imputer.model_class.__name__} cannot be fitted to its column: {error}. Choose "
+                "another model, or leave the column to the built-in one."
+            ) from error
+        self.params: Floats = np.asarray(self.results.params)
 
     def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
         predicted = self._predict(rows.matrix[:, self.columns], self.missing)
