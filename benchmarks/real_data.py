@@ -51,11 +51,11 @@ def blanks(folder, repeats):
         }
 
 
-def forecast_errors(name, data, design, groupings, **options):
+def forecast_errors(name, data, design, groupings, m, **options):
     tables = []
     for by in (None, *groupings):
         call = {"by": by, "auxiliary": groupings, **options}
-        table = svymi.fit(f"{name} ~ 1", data, design, m=200, seed=1, **call).to_frame()
+        table = svymi.fit(f"{name} ~ 1", data, design, m=m, seed=1, **call).to_frame()
         table["fmi_forecast"] = svymi.forecast(f"{name} ~ 1", data, design, **call)["fmi_forecast"]
         # The two shares of a yes/no answer are one estimate.
         tables.append(table if data[name].nunique() > 2 else table[::2])
@@ -69,11 +69,12 @@ def forecast_errors(name, data, design, groupings, **options):
 
 def forecast(folder, _):
     visits = pd.read_csv(folder / "namcs2008.csv.gz")
-    yield forecast_errors("ethnicity", visits, NAMCS, VISIT_COLUMNS, clusters="phycode")
+    yield forecast_errors("ethnicity", visits, NAMCS, VISIT_COLUMNS, 200, clusters="phycode")
     people = pd.read_csv(folder / "nhanes2017_2018.csv.gz")
     people["ages"] = pd.cut(people["age"], [19, 39, 59, 80])
-    for name in ("poverty_ratio", "total_chol"):
-        yield forecast_errors(name, people, NHANES, ["ages", "sex", "race"], where="age >= 20")
+    # These FMIs are small, so it takes more imputations to tell the predictions apart.
+    for name in ("poverty_ratio", "bp_systolic1", "total_chol", "waist_cm"):
+        yield forecast_errors(name, people, NHANES, ["ages", "sex", "race"], 600, where="age >= 20")
 
 
 if __name__ == "__main__":

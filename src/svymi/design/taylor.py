@@ -173,7 +173,7 @@ class TaylorDomain:
         self.df = float(len(self.psus) - len(self.strata))
         self.in_one_psu = len(self.psus) == 1
         self.sum_by_stratum = _summing(self.stratum_of_psu, len(self.strata))
-        self._total_by_psu = _summing(self._psu, len(self.psus), self.weights)
+        self._total_by_psu = _summing(self._psu, len(self.psus), self.weights).tocsr()
         self._psu_counts = sample.psu_counts[self.strata]
         self._empty_psus = self._psu_counts - np.bincount(self.stratum_of_psu)
         self._lonely = sample.lonely[self.strata]
