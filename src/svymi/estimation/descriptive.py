@@ -62,5 +62,5 @@ def indicators(codes: Floats, levels: Floats) -> Floats:
 
 
 def _ratios(numerators: Floats, denominator: Floats, weight_sets: Floats) -> Floats:
-    bases = denominator @ weight_sets
-    return (numerators.T @ weight_sets / np.where(bases == 0, np.nan, bases)).T
+    totals = np.vstack([numerators.T, denominator]) @ weight_sets
+    return (totals[:-1] / np.where(totals[-1] == 0, np.nan, totals[-1])).T
