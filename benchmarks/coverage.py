@@ -1,6 +1,6 @@
 """The simulation study: bias, variance and coverage of `svymi.fit` with its default settings.
 
-    python benchmarks/coverage.py [--samples 1000] [--only NAME ...] [--no-stock]
+    python benchmarks/coverage.py [--samples 1000] [--only NAME ...] [--stock-samples 1000]
 
 Beside each figure stand those of the complete data and of statsmodels' own MICEData.
 """
@@ -95,11 +95,13 @@ def performance(results, truth):
     }
 
 
-def study(name, samples, with_stock):
+def study(name, samples, stock_samples):
     scenario = SCENARIOS[name]
     population, _ = scenario.draw(np.random.default_rng(0), TRUTH_SCALE)
     truths = complete_data(population, scenario)["estimate"]
-    found = Parallel(n_jobs=-1)(delayed(one_sample)(name, n, with_stock) for n in range(samples))
+    found = Parallel(n_jobs=-1)(
+        delayed(one_sample)(name, n, n < stock_samples) for n in range(samples)
+    )
     results = pd.DataFrame(
         [row for rows in found for row in rows], columns=["method", "place", *COLUMNS]
     )
@@ -123,12 +125,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=1000)
     parser.add_argument("--only", nargs="*", default=[""], help="parts of scenario names")
-    parser.add_argument("--no-stock", action="store_true")
+    parser.add_argument("--stock-samples", type=int, default=1000, help="how many MICEData gets")
     arguments = parser.parse_args()
     rows = []
     for name in SCENARIOS:
         if any(part.lower() in name.lower() for part in arguments.only):
-            for row in study(name, arguments.samples, not arguments.no_stock):
+            for row in study(name, arguments.samples, arguments.stock_samples):
                 print(*row, sep=" | ", flush=True)
                 rows.append(row)
     print("\nCoverage in %, bias in SDs of the estimate, estimated over true variance\n")

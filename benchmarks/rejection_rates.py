@@ -29,7 +29,7 @@ def p_values(strata, psus, number):
     survey = svymi.impute(frame, DESIGN, ["y", "answer", "x"], domains="group", seed=rng)
     return {
         "association, 2 × 4": survey.association("answer", "group").p_value,
-        "association, 3 × 4": survey.assign(third="cut(y, [-inf, -0.5, 0.5, inf])")
+        "association, 3 × 4, cut from y": survey.assign(third="cut(y, [-inf, -0.5, 0.5, inf])")
         .association("third", "group")
         .p_value,
         "3 linear coefficients": survey.glm("y ~ group + x")

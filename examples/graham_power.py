@@ -15,7 +15,7 @@ from matplotlib import pyplot
 
 import svymi
 
-SAMPLES = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+SAMPLES = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
 SLOPE, COMPLETE_ROWS, FULL_POWER, THEIR_SAMPLES = 0.0969, 800, 0.7839, 8000
 PUBLISHED = pd.DataFrame(
     {

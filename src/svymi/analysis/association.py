@@ -44,5 +44,10 @@ def association(study: Study, a: str, b: str, where: str | None) -> FTest:
         raise SvymiError(f"The rows for {a!r} by {b!r} lie in too few PSUs for a test.")
     within, between = pooled.within_covariance.matrix, between_covariance(pooled.estimates)
     return rao_scott(
-        pooled.estimate.reshape(shape), within, between, pooled.m, float(pooled.df_complete[0])
+        pooled.estimate.reshape(shape),
+        within,
+        between,
+        pooled.m,
+        float(pooled.df_complete[0]),
+        pooled.scattered,
     )

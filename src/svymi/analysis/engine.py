@@ -30,7 +30,9 @@ def run(study: Study, request: Request, solver: Solver = solve) -> PooledResult:
     for imputation, _, cells in runner.each_imputation():
         tally.add(imputation, cells, imputed)
     facts = tally.facts(domains.index(request.terms), request.account.statistic == "quantile")
-    facts["deff_obs"] = runner.observed_deff(imputed) if imputed.any() else facts["deff_com"]
+    facts["deff_obs"], observed_df = (
+        runner.observed_rows(imputed) if imputed.any() else (facts["deff_com"], tally.df)
+    )
     inflation = np.ones(len(facts))
     if isinstance(study.origin, Outside) and study.origin.singly:
         facts["se_naive"] = np.sqrt(tally.variances.ravel())
@@ -47,6 +49,7 @@ def run(study: Study, request: Request, solver: Solver = solve) -> PooledResult:
     analyses = Analyses.of(
         estimates, variances * inflation**2, covariance, np.repeat(tally.df, len(request.terms))
     )
+    analyses = replace(analyses, scattered=bool((observed_df >= tally.df).all()))
     return PooledResult(analyses, facts, _full_account(study, request, tally.df, solver))
 
 
@@ -74,17 +77,18 @@ class _Runner:
                     [c and (c[0], c[1].part(place * size, size)) for c in cells],
                 )
 
-    def observed_deff(self, imputed: Mask) -> Floats:
-        """The design effects of the rows with nothing imputed, as a domain of the whole design."""
+    def observed_rows(self, imputed: Mask) -> tuple[Floats, Floats]:
+        """Design effects and df of the rows with nothing imputed, as a domain of the design."""
         sample, size = self.study.first_sample, len(self.request.terms)
         parts = self.request.domains.partition(0, sample.weights)
-        deffs = np.full((len(parts), size), np.nan)
+        deffs, df = np.full((len(parts), size), np.nan), np.zeros(len(parts))
         if self.request.account.statistic != "apply":
             observed = _Layout(sample, [rows[~imputed[rows]] for rows in parts])
-            for deff, cell in zip(deffs, self._solve([0], observed, solve), strict=True):
+            for place, cell in enumerate(self._solve([0], observed, solve)):
                 if cell is not None:
-                    deff[:] = design_effects(usable_variances(*cell), cell[1].simple_variance)
-        return deffs.ravel()
+                    deffs[place] = design_effects(usable_variances(*cell), cell[1].simple_variance)
+                    df[place] = cell[0].df
+        return deffs.ravel(), df
 
     def within_covariance(self, only_covariance: Floats | None) -> Floats:
         """W. Several domains take a second pass, so that the first need keep nothing large."""

@@ -39,6 +39,7 @@ class Analyses:
     Attributes:
         within: W, the mean of each estimate's m variances.
         within_noise: The variance of `within` over its square, due to the finite m.
+        scattered: Every PSU is known to have rows with nothing imputed, in every domain.
         resampled: Resamples × imputations × k, if a bootstrap replaces Rubin's variance.
     """
 
@@ -47,6 +48,7 @@ class Analyses:
     within_noise: Floats
     within_covariance: Deferred
     df_complete: Floats
+    scattered: bool = False
     resampled: Floats | None = None
 
     @classmethod
@@ -116,6 +118,7 @@ class Analyses:
             np.where(used, self.within_noise, 0).max(axis=1),
             Deferred.of(covariance),
             np.where(used, self.df_complete, np.inf).min(axis=1),
+            self.scattered,
             None if self.resampled is None else combined(self.resampled),
         )
 
@@ -127,6 +130,10 @@ class Analyses:
             )
         if self.resampled is not None:
             covariance = self.covariance()
-            return wald_test(self.estimate, covariance, 0 * covariance, 1, float(self.df.min()))
+            return wald_test(
+                self.estimate, covariance, 0 * covariance, 1, float(self.df.min()), False
+            )
         between, df = rubin.between_covariance(self.estimates), float(self.df_complete.min())
-        return wald_test(self.estimate, self.within_covariance.matrix, between, self.m, df)
+        return wald_test(
+            self.estimate, self.within_covariance.matrix, between, self.m, df, self.scattered
+        )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
+from scipy.special import chdtrc, fdtrc, fdtri
 
 from svymi.arrays import Floats
 from svymi.errors import SvymiError
@@ -35,13 +35,17 @@ class FTest:
 
 
 def wald_test(
-    estimate: Floats, within: Floats, between: Floats, m: int, df_complete: float
+    estimate: Floats, within: Floats, between: Floats, m: int, df_complete: float, scattered: bool
 ) -> FTest:
     """D1 of Li, Raghunathan and Rubin (1991), adjusted for a design's few degrees of freedom.
 
     D1 = θᵀW⁻¹θ / (k(1 + r)), where r = (1 + 1/m) tr(BW⁻¹)/k. W rests on ν_com degrees of freedom,
     so as for Hotelling's T² the statistic is scaled by (ν_com − k + 1)/ν_com, and ν_com − k + 1
     stands for the complete-data df.
+
+    Reiter's df assume that missing values take their share of the df with them. Where they are
+    `scattered`, so that every PSU keeps observed rows, none is lost, and W is only 1/(1 + r) of T:
+    by Satterthwaite's rule it then counts for ν_com (1 + r)² df.
     """
     k, errors = len(estimate), np.sqrt(np.diag(within))
     scale = np.outer(errors, errors)
@@ -53,9 +57,20 @@ def wald_test(
     precision = np.linalg.inv(within / scale) / scale
     increase = (1 + 1 / m) * float(np.sum(between * precision)) / k
     statistic = float(estimate @ precision @ estimate) / (k * (1 + increase))
+    if scattered and k > 1 and increase > 1e-14:
+        df_within = df_complete * (1 + increase) ** 2
+        df = 1 / (1 / _d1_df(increase, k, m, np.inf) + 1 / (df_within - k + 1))
+        return within_df(FTest(statistic * (1 - (k - 1) / df_within), k, df), df_complete - k + 1)
     return FTest(
         statistic * (1 - (k - 1) / df_complete), k, _d1_df(increase, k, m, df_complete - k + 1)
     )
+
+
+def within_df(test: FTest, most: float) -> FTest:
+    """The test on no more df than the design has, scaled to reject alike at 5% and less beyond."""
+    df = min(test.df_denom, most)
+    scale = fdtri(test.df_num, df, 0.95) / fdtri(test.df_num, test.df_denom, 0.95)
+    return FTest(test.statistic * float(scale), test.df_num, df)
 
 
 def _d1_df(increase: float, k: int, m: int, df_complete: float) -> float:
