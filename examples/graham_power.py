@@ -2,7 +2,7 @@
 
     python examples/graham_power.py [SAMPLES]
 
-It compares the published powers with `svymi.power`, and six of them with a simulation through
+It compares the published powers with `svymi.power`, and seven of them with a simulation through
 `svymi.fit`. The figure goes to graham_power.png.
 """
 
@@ -27,7 +27,7 @@ PUBLISHED = pd.DataFrame(
     },
     index=[3, 5, 10, 20, 40, 100],
 )
-SIMULATED_CELLS = [(0.1, 5), (0.3, 3), (0.5, 5), (0.5, 20), (0.7, 10), (0.9, 3)]
+SIMULATED_CELLS = [(0.1, 5), (0.3, 3), (0.5, 5), (0.5, 20), (0.7, 5), (0.7, 10), (0.9, 3)]
 
 
 def rejects(fmi, m, number):
@@ -52,12 +52,14 @@ print(
 
 cells = pd.DataFrame(SIMULATED_CELLS, columns=["fmi", "m"])
 cells["published"] = [PUBLISHED.loc[m, fmi] for fmi, m in SIMULATED_CELLS]
+# Power is most sensitive at m = 3, so by default those cells get as many samples as the paper's.
+cells["samples"] = np.where(cells["m"] == 3, 4 * SAMPLES, SAMPLES)
 cells["simulated"] = [
-    np.mean(Parallel(-1)(delayed(rejects)(*cell, n) for n in range(SAMPLES)))
-    for cell in SIMULATED_CELLS
+    np.mean(Parallel(-1)(delayed(rejects)(*cell, n) for n in range(samples)))
+    for cell, samples in zip(SIMULATED_CELLS, cells["samples"], strict=True)
 ]
 spread = cells["published"] * (1 - cells["published"])
-cells["margin"] = 1.96 * np.sqrt(spread * (1 / SAMPLES + 1 / THEIR_SAMPLES))
+cells["margin"] = 1.96 * np.sqrt(spread * (1 / cells["samples"] + 1 / THEIR_SAMPLES))
 print(cells.round(3).to_string(index=False))
 
 grid = np.geomspace(3, 100)

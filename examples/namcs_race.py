@@ -54,12 +54,14 @@ def read_visits(path):
 
 
 visits, m = read_visits(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 200
+# --8<-- [start:study]
 tables = {}
 for by in (None, *DOMAINS):
     options = {"by": by, "auxiliary": list(DOMAINS), "clusters": "PHYCODE"}
     table = svymi.fit("race ~ 1", visits, DESIGN, m=m, seed=1, **options).to_frame()
     table["fmi_forecast"] = svymi.forecast("race ~ 1", visits, DESIGN, **options)["fmi_forecast"]
     tables[by or "All"] = table if by else pd.concat({"All visits": table})
+# --8<-- [end:study]
 estimates = pd.concat(tables, names=["by", "domain", "race"])
 estimates.to_csv("namcs_race.csv")
 
