@@ -163,7 +163,7 @@ def squared_term(rng, scale):
 
 
 def several_incomplete(rng, scale):
-    frame = sample(rng, scale)
+    frame = sample(rng, scale, size=12)
     frame["z"] = 0.5 * frame["x"] + noise(rng, frame)
     frame["g"] = (rng.random(len(frame)) < expit(0.6 * frame["x"] + effects(rng, frame))).astype(
         int

@@ -47,6 +47,7 @@ class StatsmodelsModel:
         # OrderedModel's thresholds are its intercepts.
         if hasattr(imputer.model_class, "transform_threshold_params"):
             self.candidates = layout.active[1:]
+        self.params: Floats = np.empty(0)
         self.correlations: Floats = np.full(len(layout.hierarchy.names), np.nan)
 
     def update(self, training: Training, rng: np.random.Generator) -> None:
@@ -83,7 +84,7 @@ class StatsmodelsModel:
                 f"{imputer.model_class.__name__} cannot be fitted to its column: {error}. Choose "
                 "another model, or leave the column to the built-in one."
             ) from error
-        self.params: Floats = np.asarray(self.results.params)
+        self.params = np.asarray(self.results.params)
 
     def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
         predicted = self._predict(rows.matrix[:, self.columns], self.missing)
