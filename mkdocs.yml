@@ -31,7 +31,7 @@ plugins:
             merge_init_into_class: true
             filters: ["!^_"]
 nav:
-  - index.md
+  - Home: index.md
   - tutorial.md
   - How to:
       - namcs.md
