@@ -55,6 +55,11 @@ def by(values):
     return expit(-1 + 0.8 * (values - values.mean()) / values.std())
 
 
+def by_whole_clusters(rng, frame):
+    """A quarter of the PSUs are wholly missing, and a tenth of the other rows."""
+    return np.where(rng.random(frame["psu"].max() + 1) < 0.25, 1, 0.1)[frame["psu"]]
+
+
 def two_psus(rng, scale):
     frame = sample(rng, scale, strata=30, psus=2)
     return frame.assign(y=noise(rng, frame, stratum_sd=1, psu_sd=0.15)), {"y": 0.3}
@@ -78,8 +83,15 @@ def at_random_on_covariate(rng, scale):
 
 def missing_clusters(rng, scale):
     frame = sample(rng, scale)
-    lost = (rng.random(frame["psu"].max() + 1) < 0.25)[frame["psu"]]
-    return frame.assign(y=noise(rng, frame, psu_sd=0.5)), {"y": np.where(lost, 1, 0.1)}
+    chances = by_whole_clusters(rng, frame)
+    return frame.assign(y=noise(rng, frame, psu_sd=0.5)), {"y": chances}
+
+
+def informative_cluster_size(rng, scale):
+    frame = sample(rng, scale, unequal=True)
+    sizes = frame.groupby("psu")["w"].transform("size")
+    y = 0.03 * sizes + noise(rng, frame, psu_sd=0.5)
+    return frame.assign(y=y), {"y": by_whole_clusters(rng, frame)}
 
 
 def rare_binary(rng, scale):
@@ -103,6 +115,13 @@ def ordered_category(rng, scale):
     latent = frame["x"] + 1.5 * effects(rng, frame) + rng.logistic(size=len(frame))
     y = pd.cut(latent, [-np.inf, -2, -0.5, 1, 2.5, np.inf], labels=list("abcde"))
     return frame.assign(y=y), {"y": by(frame["x"])}
+
+
+def ordered_in_missing_clusters(rng, scale):
+    frame = sample(rng, scale, psus=6, size=10)
+    latent = noise(rng, frame, psu_sd=0.8)
+    y = pd.cut(latent, [-np.inf, -0.5, 0.5, 1.5, np.inf], labels=list("abcd"))
+    return frame.assign(y=y), {"y": by_whole_clusters(rng, frame)}
 
 
 def amount_with_zeros(rng, scale):
@@ -195,6 +214,8 @@ SCENARIOS = {
     "Informative weights": Scenario(informative_weights, "y ~ 1", ("y",)),
     "Missing at random on x": Scenario(at_random_on_covariate, "y ~ 1", ("y",), WITH_X),
     "Wholly missing clusters": Scenario(missing_clusters, "y ~ 1", ("y",)),
+    "Missing clusters, informative size": Scenario(informative_cluster_size, "y ~ 1", ("y",)),
+    "Missing clusters, ordered category": Scenario(ordered_in_missing_clusters, "y ~ 1", ("d",)),
     "Rare binary (3%)": Scenario(rare_binary, "y ~ 1", (True,), WITH_X),
     "Five unordered levels": Scenario(
         five_levels, "y ~ 1", ("b", "e"), WITH_X, stock_can_run=False

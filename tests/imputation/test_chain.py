@@ -80,10 +80,9 @@ def test_history_callback():
 )
 def test_any_statsmodels_model_can_serve_a_column(chain, name, options):
     chain.set_imputer(name, **options)
-    chain.update_all(3)
-    imputed = chain.data[INCOMPLETE[name].isna()]
+    imputed = pd.concat(chain.next_sample()[INCOMPLETE[name].isna()] for _ in range(8))
     values = imputed[name] if name == "y" else imputed[name] == "Yes"
-    assert np.corrcoef(values, imputed["x"])[0, 1] > 0.15
+    assert np.corrcoef(values, imputed["x"])[0, 1] > 0.25
 
 
 def test_matching_breaks_ties_at_random():

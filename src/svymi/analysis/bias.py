@@ -14,7 +14,6 @@ from svymi.arrays import Floats, Ints
 from svymi.data.frames import Names
 from svymi.design.contract import Domain, Estimate
 from svymi.errors import SvymiError, require_choice
-from svymi.imputation.features import WEIGHT
 from svymi.imputation.nested import Hierarchy
 from svymi.information.kim import WorkingModel
 
@@ -44,7 +43,7 @@ def variance_bias(
     active = np.array(
         sorted(set.intersection(*(set(plan.targets[s].layout.active) for s in sources)))
     )
-    matrix = plan.features.matrix(values | {WEIGHT: plan.columns[WEIGHT].values})[:, active]
+    matrix = plan.features.matrix(plan.observed | values)[:, active]
     (outcomes,) = request.arrays(data, 0, plan.rows)
     outcomes = np.where(np.isnan(variable.observed()[plan.rows, None]), np.nan, outcomes)
     models = [WorkingModel.fit(plan.hierarchy, matrix, outcome) for outcome in outcomes.T]

@@ -9,7 +9,7 @@ import numpy as np
 from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column
 from svymi.errors import SvymiError, listing
-from svymi.imputation.features import Condition, Values
+from svymi.imputation.encoders import Condition, Values
 from svymi.imputation.specification import Specification
 from svymi.imputation.terms import condition
 

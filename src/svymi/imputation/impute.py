@@ -14,7 +14,7 @@ from svymi.data.columns import read_column
 from svymi.data.completed import CompletedData, Variable
 from svymi.design.contract import Sample
 from svymi.errors import SvymiError, listing, require_count
-from svymi.imputation.features import Indicators
+from svymi.imputation.encoders import Indicators
 from svymi.imputation.plan import Plan, make_plan
 from svymi.imputation.run import Run, draw_imputations
 from svymi.imputation.specification import Specification

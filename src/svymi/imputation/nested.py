@@ -14,6 +14,9 @@ import numpy as np
 from svymi.arrays import Floats, Ints
 from svymi.design.fields import nest, parents_of
 
+# The normal distribution counts as this many groups in the shape of a new group's effect.
+NORMAL_SHAPE_GROUPS = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
@@ -94,7 +97,28 @@ def cluster_effects(
         effects = inherited + level.spread * (level.sums @ combination - level.counts * inherited)
         if rng is not None:
             effects += np.sqrt(level.spread) * rng.standard_normal(len(effects))
+            _borrow_shape(effects, inherited, level, rng)
     return effects
+
+
+def _borrow_shape(
+    effects: Floats, inherited: Floats, level: Level, rng: np.random.Generator
+) -> None:
+    """Let groups with no answers follow the skew and tails of the other groups' effects.
+
+    Only the shape is taken: the others' own mean would cancel part of the intercept's draw.
+    """
+    if level.counts.all():
+        return
+    seen = level.counts > 0
+    donors = effects[seen] - inherited[seen]
+    if len(donors) < 2 or not (spread := donors.std()):
+        return
+    borrowers = np.flatnonzero(~seen)
+    picks = rng.integers(len(donors) + NORMAL_SHAPE_GROUPS, size=len(borrowers))
+    borrowers, picks = borrowers[picks < len(donors)], picks[picks < len(donors)]
+    shapes = (donors[picks] - donors.mean()) / spread
+    effects[borrowers] = inherited[borrowers] + np.sqrt(level.spread[borrowers]) * shapes
 
 
 def marginal_terms(

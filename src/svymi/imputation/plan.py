@@ -12,11 +12,12 @@ from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column, read_column
 from svymi.data.expressions import Expression
 from svymi.design.contract import Grouped
-from svymi.design.fields import read_groups
 from svymi.errors import SvymiError
-from svymi.imputation.features import WEIGHT, Block, Features
+from svymi.imputation.encoders import WEIGHT, Bend
+from svymi.imputation.features import Block, Features
 from svymi.imputation.gates import Gate, read_gates
-from svymi.imputation.models.choice import Choice, choose_model
+from svymi.imputation.groups import group_weights, read_hierarchy
+from svymi.imputation.models.choice import Choice, choose_model, has_several_steps
 from svymi.imputation.models.external import StatsmodelsModel
 from svymi.imputation.nested import Hierarchy
 from svymi.imputation.regression import Layout
@@ -112,27 +113,10 @@ def make_plan(
     # Single precision makes rescaled weights give the very same imputations.
     relative = (sample.weights[rows] / sample.weights[rows].mean()).astype(np.float32)
     columns[WEIGHT] = Column(WEIGHT, relative.astype(float))
-    hierarchy = _hierarchy(frame, sample, specification.clusters, counted)
+    hierarchy = read_hierarchy(frame, sample, specification.clusters, counted)
+    columns |= group_weights(hierarchy, columns[WEIGHT].values)
     builder = _TargetBuilder(specification, columns, hierarchy)
     return Plan(rows, columns, hierarchy, builder.features, builder.gates, builder.targets())
-
-
-def _hierarchy(
-    frame: pd.DataFrame, sample: Grouped, clusters: tuple[str, ...], counted: Mask
-) -> Hierarchy:
-    size = int(counted.sum())
-    groupings = {name: codes[counted] for name, codes in sample.groupings().items()}
-    named = {name: read_groups(frame[name], "cluster", counted)[0][counted] for name in clusters}
-    # Where each row is its own PSU, the named clusters are the only ones.
-    if len(pd.unique(groupings["PSU"])) == size:
-        del groupings["PSU"]
-    groupings |= dict(sorted(named.items(), key=lambda item: -_spans(item[1], named)))
-    return Hierarchy.build(groupings, size)
-
-
-def _spans(codes: Ints, others: Mapping[str, Ints]) -> int:
-    """How many of the groupings lie wholly within this one."""
-    return sum(pd.Series(codes).groupby(other).nunique().max() == 1 for other in others.values())
 
 
 class _TargetBuilder:
@@ -142,7 +126,6 @@ class _TargetBuilder:
         self.specification, self.columns, self.hierarchy = specification, columns, hierarchy
         self.gates = read_gates(specification, columns)
         self.terms = Terms(specification, columns)
-        self.features = Features(self.terms.products())
         self.missing = {
             name: np.flatnonzero(
                 np.isnan(column.values)
@@ -154,6 +137,16 @@ class _TargetBuilder:
         self.outcomes = informing_outcomes(
             specification.analyses, self.incomplete, set(self.terms.scores)
         )
+        # One level against several others is curved in x even where each pair of levels is not.
+        self.bent = {
+            name
+            for name in self.incomplete.union(self.outcomes).difference(specification.imputers)
+            if has_several_steps(columns[name], self._method(name))
+        }
+        self.features = Features(
+            [*self.terms.products(), *(self.terms.bends() if self.bent else ())]
+        )
+        self.design = {WEIGHT, *self.terms.group_weights}
 
     def targets(self) -> dict[str, Target]:
         """In visiting order: the least missing first, but a gate before its follow-ups."""
@@ -173,7 +166,7 @@ class _TargetBuilder:
         steady = not used & self.incomplete and not (outcomes and name in self.incomplete)
         # A constant column makes no feature, yet it is in the model.
         constant = {other for other, encoder in self.terms.main.items() if not encoder.width}
-        predictors = used.union(outcomes, constant, self._follow_ups(name)) - {WEIGHT}
+        predictors = used.union(outcomes, constant, self._follow_ups(name)) - self.design
         choice = self._choice(name, active, used)
         return Target(name, choice, layout, self.missing[name], predictors, outcomes, steady)
 
@@ -183,12 +176,20 @@ class _TargetBuilder:
     def _blocks(self, name: str, outcomes: tuple[str, ...]) -> list[Block]:
         # A follow-up is empty exactly where its gate is shut, so it would freeze the gate's draws.
         barred = {name, *outcomes, *self._follow_ups(name)}
-        blocks = [block for block in self.features.blocks if not block.columns & barred]
+        if name in self.specification.imputers:
+            barred.update(self.terms.group_weights)
+        blocks = [
+            block
+            for block in self.features.blocks
+            if not block.columns & barred
+            and (name in self.bent or not isinstance(block.ordered[0], Bend))
+        ]
         if name in self.specification.formulas:
             wanted = set(map(frozenset, self.terms.products_of(self.specification.formulas[name])))
-            return [b for b in blocks if b.encoders in wanted or b.columns == {WEIGHT}]
-        allowed = self.specification.rule(name).predictors
-        return blocks if allowed is None else [b for b in blocks if b.columns <= {*allowed, WEIGHT}]
+            return [b for b in blocks if b.encoders in wanted or b.columns <= self.design]
+        if (allowed := self.specification.rule(name).predictors) is not None:
+            return [b for b in blocks if b.columns <= self.design.union(allowed)]
+        return blocks
 
     def _choice(self, name: str, active: Ints, used: frozenset[str]) -> Choice:
         column, rule = self.columns[name], self.specification.rule(name)
@@ -203,11 +204,16 @@ class _TargetBuilder:
                 recode=recode,
             )
             return Choice(f"statsmodels {imputer.model_class.__name__}", start, 20)
-        grouped = column.is_numeric and name in declared_categories(self.specification)
-        method = rule.method or ("categorical" if grouped else None)
         return choose_model(
-            column, method, rule.bounds, lambda: self._residuals(name, observed, active, used)
+            column,
+            self._method(name),
+            rule.bounds,
+            lambda: self._residuals(name, observed, active, used),
         )
+
+    def _method(self, name: str) -> str | None:
+        grouped = self.columns[name].is_numeric and name in declared_categories(self.specification)
+        return self.specification.rule(name).method or ("categorical" if grouped else None)
 
     def _residuals(self, name: str, observed: Ints, active: Ints, used: frozenset[str]) -> Floats:
         """Of least squares on some rows, complete ones if there are enough."""

@@ -12,26 +12,40 @@ from svymi.imputation.training import Answers, Rows, Training
 
 # Each level's SD has a half-normal prior with this scale, in residual SDs.
 EFFECT_PRIOR_SD = 1.5
+# The earlier steps' effects are on a scale like this step's own, so their slope is of order 1.
+CARRIED_PRIOR_SD = 1.0
 CANDIDATES = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Which features a regression uses, their normal priors, and how its rows are grouped."""
+    """Which features a regression uses, their normal priors, and how its rows are grouped.
+
+    Attributes:
+        follows: It is a later step of a sequence, so its training carries the earlier effects.
+    """
 
     hierarchy: Hierarchy
     width: int
     active: Ints
     prior_sd: Floats
+    follows: bool = False
 
 
 class NestedRegression:
-    """Holds the current draw of β, the levels' SDs and the clusters' effects."""
+    """Holds the current draw of β, the levels' SDs and the clusters' effects.
+
+    In a later step, β ends with a slope on the carried effects, whose part is kept in `effects`.
+    """
 
     def __init__(self, layout: Layout, rng: np.random.Generator, prior_cap: float = np.inf) -> None:
-        self.active = layout.active
-        self.precision = np.minimum(layout.prior_sd, prior_cap) ** -2
-        self.coefficients = np.zeros(layout.width)
+        self.width, self.active, prior_sd = layout.width, layout.active, layout.prior_sd
+        self.follows = layout.follows and bool(layout.hierarchy.names)
+        if self.follows:
+            self.active = np.append(self.active, layout.width)
+            prior_sd = np.append(prior_sd, CARRIED_PRIOR_SD)
+        self.precision = np.minimum(prior_sd, prior_cap) ** -2
+        self.coefficients = np.zeros(layout.width + self.follows)
         # Chains start apart, so that R-hat can tell whether they have met.
         self.effect_sds = rng.uniform(0.05, 0.6, len(layout.hierarchy.names))
         self.effects: Floats = np.zeros(layout.hierarchy.cluster_count)
@@ -44,7 +58,7 @@ class NestedRegression:
 
     def predict(self, rows: Rows | Training) -> Floats:
         cluster = rows.cluster if isinstance(rows, Rows) else rows.answers.cluster
-        fixed = rows.matrix @ self.coefficients
+        fixed = rows.matrix @ self.coefficients[: self.width]
         return fixed + self.effects[cluster] if len(self.effect_sds) else fixed
 
     def update(self, training: Training, response: Floats, rng: np.random.Generator) -> None:
@@ -55,12 +69,19 @@ class NestedRegression:
             return
         answers = training.answers
         totals = answers.totals(response)
-        self._draw_effect_sds(answers, totals - training.sums @ self.coefficients, rng)
-        sums = np.column_stack([training.sums, totals])
+        carried = [answers.counts * training.carried] if self.follows else []
+        sums = np.column_stack([training.sums, *carried, totals])
+        if self.follows:
+            # A predictor that is constant within clusters needs only their sums.
+            products = training.carried @ sums
+            gram, moment = _bordered(gram, products[:-1]), np.append(moment, products[-1])
+        self._draw_effect_sds(answers, sums @ np.append(-self.coefficients, 1), rng)
         levels, reduction = eliminate(answers.hierarchy, self.effect_sds**2, answers.counts, sums)
         self._draw_coefficients(gram - reduction[:-1, :-1], moment - reduction[-1, :-1], rng)
         residual = np.append(-self.coefficients, 1)
         self.effects = cluster_effects(answers.hierarchy, levels, residual, rng)
+        if self.follows:
+            self.effects += self.coefficients[-1] * training.carried
 
     def rescale(self, residuals: Floats, rng: np.random.Generator, cuts: int = 0) -> float:
         """Draw a factor for the response and every parameter at once, and apply it to the latter.
@@ -110,3 +131,11 @@ class NestedRegression:
         log_prior = (np.log(np.cosh(candidates)) - variances / (2 * EFFECT_PRIOR_SD**2)).sum(axis=1)
         log_posterior = (explained - log_determinant) / 2 + log_prior
         self.effect_sds = sds[np.argmax(log_posterior + rng.gumbel(size=CANDIDATES))]
+
+
+def _bordered(gram: Floats, last: Floats) -> Floats:
+    """A symmetric matrix with one more row and column."""
+    whole = np.empty((len(last), len(last)))
+    whole[:-1, :-1] = gram
+    whole[-1] = whole[:, -1] = last
+    return whole

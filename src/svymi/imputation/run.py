@@ -9,7 +9,7 @@ import numpy as np
 from svymi.arrays import Floats, Ints
 from svymi.imputation.chain import SurveyMICEData
 from svymi.imputation.convergence import judge
-from svymi.imputation.features import WEIGHT
+from svymi.imputation.encoders import WEIGHT
 from svymi.imputation.plan import Plan, Target
 from svymi.imputation.sampler import ChainState, start_chain
 from svymi.parallel import choose_workers, progress_bar, run_tasks

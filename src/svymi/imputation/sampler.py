@@ -7,7 +7,7 @@ import numpy as np
 
 from svymi.arrays import Floats, Ints, Mask, blocks
 from svymi.errors import SvymiError
-from svymi.imputation.features import Values
+from svymi.imputation.encoders import Values
 from svymi.imputation.gates import Evidence, revealing_gates
 from svymi.imputation.models.contract import ColumnModel
 from svymi.imputation.plan import Plan, Target

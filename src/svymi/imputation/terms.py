@@ -10,10 +10,13 @@ from svymi.data.columns import Column
 from svymi.data.expressions import Expression
 from svymi.data.formulas import Factor, Formula
 from svymi.errors import SvymiError, listing
-from svymi.imputation.features import (
+from svymi.imputation.encoders import (
+    GROUP_WEIGHT,
     WEIGHT,
+    Bend,
     Condition,
     Encoder,
+    GroupWeight,
     Indicators,
     Linear,
     NormalScore,
@@ -46,9 +49,11 @@ class Terms:
     def __init__(self, specification: Specification, columns: Mapping[str, Column]) -> None:
         self._specification, self._columns = specification, columns
         categories = declared_categories(specification)
+        self.group_weights = [name for name in columns if name.startswith(GROUP_WEIGHT)]
         self.main = {
             name: _main_effect(column, name in categories, specification.rule(name).method)
             for name, column in columns.items()
+            if name not in self.group_weights
         }
         self.scores = {
             name: NormalScore.of(columns[name])
@@ -64,6 +69,7 @@ class Terms:
         yield from ((score,) for score in self.scores.values())
         yield from ((Skipped((name,)),) for name, rule in specification.rules.items() if rule.when)
         yield from _with_margins(weight)
+        yield from ((GroupWeight((name,)),) for name in self.group_weights)
         # Rubin's variance is right for an estimate whose weights are among the predictors (Kim).
         conditions = [condition(text, self._columns) for text in specification.conditions]
         for grouping in specification.domains:
@@ -78,6 +84,15 @@ class Terms:
                 yield from _with_margins([*map(self._encoder, term), *conditions])
         for formula in specification.formulas.values():
             yield from self.products_of(formula)
+
+    def bends(self) -> Iterator[tuple[Encoder, ...]]:
+        """A curve for each number that has three values or more."""
+        for name in self._specification.columns:
+            column = self._columns[name]
+            if isinstance(self.main[name], Linear):
+                observed = column.values[~np.isnan(column.values)]
+                if ((observed.min() < observed) & (observed < observed.max())).any():
+                    yield (Bend.of(column),)
 
     def products_of(self, formula: Formula) -> Iterator[tuple[Encoder, ...]]:
         for term in formula.terms:

@@ -1,7 +1,7 @@
 """The rows that a column model is fitted to, with their sums computed once."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -68,20 +68,28 @@ class Answers:
 
 @dataclass(frozen=True, eq=False)
 class Training:
+    """`carried` is each cluster's mean effect in the earlier steps of a sequence, if any."""
+
     answers: Answers
     matrix: Floats
+    carried: Floats = field(default_factory=lambda: np.zeros(1))
+    _products: dict[str, Floats] = field(default_factory=dict)
     _without: dict[float, "Training"] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def gram(self) -> Floats:
-        return self.matrix.T @ self.matrix
+        if "gram" not in self._products:
+            self._products["gram"] = self.matrix.T @ self.matrix
+        return self._products["gram"]
 
-    @cached_property
+    @property
     def sums(self) -> Floats:
-        return self.answers.summing @ self.matrix
+        if "sums" not in self._products:
+            self._products["sums"] = self.answers.summing @ self.matrix
+        return self._products["sums"]
 
-    def without(self, value: float) -> "Training":
-        """The rows with any other answer."""
+    def without(self, value: float, carried: Floats) -> "Training":
+        """The rows with any other answer. Their products are kept for the next call."""
         if value not in self._without:
             whole = self.answers
 
@@ -93,4 +101,4 @@ class Training:
 
             positions, answers = whole.derive(("without", value), others)
             self._without[value] = Training(answers, self.matrix.take(positions, axis=0))
-        return self._without[value]
+        return replace(self._without[value], carried=carried)

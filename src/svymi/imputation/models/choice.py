@@ -33,6 +33,14 @@ def looks_coded(observed: Floats, distinct: Floats) -> bool:
     return few and bool((distinct == distinct.round()).all())
 
 
+def has_several_steps(column: Column, method: str | None) -> bool:
+    """Whether the column gets the categorical model, with three levels or more."""
+    observed = column.values[~np.isnan(column.values)]
+    distinct = np.unique(observed)
+    method = method or _method_for_codes(column, observed, distinct)
+    return method == "categorical" and len(distinct) > 2
+
+
 def choose_model(
     column: Column,
     method: str | None,
@@ -47,7 +55,11 @@ def choose_model(
     distinct, counts = np.unique(observed, return_counts=True)
     if not column.is_numeric and method in ("normal", "two_part"):
         raise SvymiError(f"method={method!r} is for numbers, but {column.name!r} holds categories.")
-    method = method or _suited_method(column, observed, distinct, counts, residuals)
+    method = (
+        method
+        or _method_for_codes(column, observed, distinct)
+        or _method_for_amounts(observed, counts, residuals)
+    )
     if method == "normal" and len(distinct) > 1:
         low, high = np.clip(bounds or _natural_bounds(observed), *column.capacity)
         start = partial(
@@ -66,23 +78,21 @@ def choose_model(
     return _ordered(observed)
 
 
-def _suited_method(
-    column: Column,
-    observed: Floats,
-    distinct: Floats,
-    counts: Ints,
-    residuals: Callable[[], Floats],
-) -> str:
+def _method_for_codes(column: Column, observed: Floats, distinct: Floats) -> str | None:
     # read_stata marks every labelled column as ordered, so the mark cannot justify one slope.
     if not column.is_numeric or len(distinct) <= 2:
         return "categorical"
     if looks_coded(observed, distinct):
         # Codes from 1 may be unordered, and the categorical model is right either way.
         return "ordered" if distinct[0] <= 0 else "categorical"
+    return None
+
+
+def _method_for_amounts(observed: Floats, counts: Ints, residuals: Callable[[], Floats]) -> str:
     zeros = np.count_nonzero(observed == 0)
     if zeros >= max(LEAST_ZERO_SHARE * len(observed), 5):
         return "two_part"
-    untied = len(distinct) >= len(observed) / 2 and counts.max() <= max(3, len(observed) / 100)
+    untied = len(counts) >= len(observed) / 2 and counts.max() <= max(3, len(observed) / 100)
     return "normal" if untied and look_normal(residuals()) else "ordered"
 
 

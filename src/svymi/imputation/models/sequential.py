@@ -1,9 +1,11 @@
 """Binary and unordered answers, and amounts with a spike, as a sequence of yes-or-no steps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtri
 
 from svymi.arrays import Floats
 from svymi.imputation.models.contract import ColumnModel, ModelFactory
@@ -37,6 +39,9 @@ class SequentialModel:
 
     Each question is a probit with its own nested effects, drawn through latent normals (Albert and
     Chib 1993). With the commonest answer first, rare answers compete only with each other.
+
+    A cluster's effects in the earlier steps predict its effects in the later ones. Were they
+    independent, a cluster that sends many rows on would be imputed like one that sends few.
     """
 
     def __init__(
@@ -47,17 +52,24 @@ class SequentialModel:
         steps: Sequence[float],
         rest: ModelFactory,
     ) -> None:
-        self.probits = {value: NestedRegression(layout, rng, PROBIT_PRIOR_SD) for value in steps}
-        self.rest: ColumnModel = rest(layout, rng)
+        later = replace(layout, follows=True)
+        self.probits = {
+            value: NestedRegression(later if place else layout, rng, PROBIT_PRIOR_SD)
+            for place, value in enumerate(steps)
+        }
+        self.rest: ColumnModel = rest(later, rng)
 
     @property
     def correlations(self) -> Floats:
         return next(iter(self.probits.values())).correlations
 
     def update(self, training: Training, rng: np.random.Generator) -> None:
+        effects, total = np.zeros(1), 0.0
         for value, probit in self.probits.items():
             _update_probit(probit, training, value, rng)
-            training = training.without(value)
+            pull = training.answers.derive(("pull", value), partial(_pull, value))
+            effects, total = effects + pull * probit.effects, total + pull
+            training = training.without(value, effects / total)
         self.rest.update(training, rng)
 
     def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
@@ -76,6 +88,12 @@ class SequentialModel:
         remaining = np.flatnonzero(undecided)
         total[remaining] += self.rest.log_likelihood(rows.take(remaining), values[remaining], widen)
         return total
+
+
+def _pull(value: float, answers: Floats) -> float:
+    """How fast a step's effect lowers the log chance of going on: φ/(1 − Φ) at its share."""
+    share = np.mean(answers == value)
+    return float(np.exp(-(ndtri(share) ** 2) / 2) / np.sqrt(2 * np.pi) / (1 - share))
 
 
 def _update_probit(
