@@ -1,6 +1,6 @@
 """Checks of the imputer and of the forecast on real survey files.
 
-    python benchmarks/real_data.py FOLDER {blanks,forecast} [--repeats 100]
+    python benchmarks/real_data.py FOLDER {blanks,forecast} [--repeats 1000]
 
 FOLDER holds namcs2008.csv.gz and nhanes2017_2018.csv.gz, as docs/validation.md describes them.
 """
@@ -21,34 +21,36 @@ VISIT_COLUMNS = ["age_group", "sex", "region", "msa", "specialty"]
 
 
 def recover(visits, unit, number):
-    """Blank out 30% of the visits or physicians, and estimate the share of White patients."""
+    """Blank out 30% of the visits or physicians, and estimate the share of each race."""
     rng = np.random.default_rng(number)
     units, labels = pd.factorize(visits[unit])
     blanked = visits.assign(race=visits["race"].mask((rng.random(len(labels)) < 0.3)[units]))
     result = svymi.fit(
         "race ~ 1", blanked, NAMCS, auxiliary=VISIT_COLUMNS, clusters="phycode", m=20, seed=rng
     )
-    return result.to_frame().loc["White", ["estimate", "between", "se"]].astype(float)
+    return result.to_frame()[["estimate", "between", "se"]]
+
+
+def recovery(found, known):
+    """The value before blanking differs from the pooled one by imputation alone, so B judges it."""
+    errors, variances = found["estimate"] - known, (1 + 1 / 20) * found["between"]
+    return {
+        "Coverage": 100 * np.mean(errors.abs() <= stats.t.ppf(0.975, 19) * np.sqrt(variances)),
+        "Bias": errors.mean(),
+        "Bias / SE": errors.mean() / found["se"].mean(),
+        "B / squared error": variances.mean() / np.mean(errors**2),
+    }
 
 
 def blanks(folder, repeats):
-    """The value before blanking differs from the pooled one by imputation alone, so B judges it."""
     visits = pd.read_csv(folder / "namcs2008.csv.gz")
     visits = visits.assign(patwt=visits["patwt"] * visits["race"].notna())
     visits = visits[["visit_id", "cstratm", "cpsum", "patwt", "phycode", "race", *VISIT_COLUMNS]]
-    known = svymi.ImputedSurvey.from_frames([visits], NAMCS).proportion("race").params["White"]
+    known = svymi.ImputedSurvey.from_frames([visits], NAMCS).proportion("race").params
     for name, unit in (("Scattered visits", "visit_id"), ("Whole physicians", "phycode")):
-        found = pd.DataFrame(
-            Parallel(-1)(delayed(recover)(visits, unit, n) for n in range(repeats))
-        )
-        errors, variances = found["estimate"] - known, (1 + 1 / 20) * found["between"]
-        yield {
-            "Blanked": name,
-            "Coverage": 100 * np.mean(errors.abs() <= stats.t.ppf(0.975, 19) * np.sqrt(variances)),
-            "Bias": errors.mean(),
-            "Bias / SE": errors.mean() / found["se"].mean(),
-            "B / squared error": variances.mean() / np.mean(errors**2),
-        }
+        found = pd.concat(Parallel(-1)(delayed(recover)(visits, unit, n) for n in range(repeats)))
+        for race, share in known.items():
+            yield {"Blanked": name, "Race": race, **recovery(found.loc[race], share)}
 
 
 def forecast_errors(name, data, design, groupings, m, **options):
@@ -81,7 +83,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("check", choices=["blanks", "forecast"])
-    parser.add_argument("--repeats", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=1000)
     arguments = parser.parse_args()
     check = blanks if arguments.check == "blanks" else forecast
     print(

@@ -76,7 +76,7 @@ def test_carried_effects_act_as_one_more_column(seed):
     hierarchy = Hierarchy.build({name: rng.integers(3, size=n) for name in "ab"}, n)
     matrix, response = rng.normal(size=(n, 2)), rng.normal(size=n)
     carried = rng.normal(size=hierarchy.cluster_count)
-    short = Training(Answers(response, hierarchy.cluster, hierarchy), matrix, carried)
+    short = Training(Answers(response, hierarchy.cluster, hierarchy), matrix, carried=carried)
     wide = Training(short.answers, np.column_stack([matrix, carried[hierarchy.cluster]]))
     layout = Layout(hierarchy, 3, np.arange(3), np.full(3, CARRIED_PRIOR_SD))
     later = replace(

@@ -21,7 +21,7 @@ def test_elimination_equals_the_dense_inverse(seed):
     groups = zip(variances, hierarchy.groups(), strict=True)
     shared = sum(variance * (group[:, None] == group) for variance, group in groups)
     inverse = np.linalg.inv(np.eye(n) + shared)
-    training = Training(Answers(matrix[:, 0], hierarchy.cluster, hierarchy), matrix)
+    training = Training(Answers(matrix[:, 0], hierarchy.cluster, hierarchy), matrix, seed % 3)
     counts = training.answers.counts
 
     levels, reduction = eliminate(hierarchy, variances, counts, training.sums)

@@ -38,12 +38,15 @@ class Block:
 
 
 class Features:
-    """An intercept, then the blocks."""
+    """An intercept, then the blocks. The first `settled` features use no `incomplete` column."""
 
-    def __init__(self, products: Iterable[tuple[Encoder, ...]]) -> None:
+    def __init__(self, products: Iterable[tuple[Encoder, ...]], incomplete: set[str]) -> None:
+        def changes(encoders: tuple[Encoder, ...]) -> bool:
+            return any(incomplete.intersection(encoder.columns) for encoder in encoders)
+
         self.blocks: list[Block] = []
         prior_sds, seen = [SLOPE_PRIOR_SD], set()
-        for encoders in products:
+        for encoders in sorted(products, key=changes):
             width = int(np.prod([encoder.width for encoder in encoders], dtype=float))
             if width and frozenset(encoders) not in seen:
                 if len(prior_sds) + width > MAX_FEATURES:
@@ -57,6 +60,7 @@ class Features:
                 prior_sds += [_prior_sd(encoders)] * width
         self.prior_sd = np.array(prior_sds)
         self.width = len(prior_sds)
+        self.settled = next((b.span.start for b in self.blocks if changes(b.ordered)), self.width)
 
     def matrix(self, values: Values) -> Floats:
         size = len(values[WEIGHT])

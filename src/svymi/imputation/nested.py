@@ -7,9 +7,11 @@ S, with f = 1/(1 + aτ²), it takes τ²f SᵀS from the cross-products and hand
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
 from svymi.arrays import Floats, Ints
 from svymi.design.fields import nest, parents_of
@@ -53,12 +55,23 @@ class Hierarchy:
     def cluster_count(self) -> int:
         return len(self.parents[0]) if self.parents else 1
 
+    @cached_property
+    def summing(self) -> list[sparse.csc_array]:
+        """For each level, the matrix that adds its groups into their parents."""
+        return [summing_matrix(parents, parents[-1] + 1) for parents in self.parents]
+
     def groups(self) -> Iterator[Ints]:
         """Each row's group at each level."""
         group = self.cluster
         for parents in self.parents:
             yield group
             group = parents[group]
+
+
+def summing_matrix(groups: Ints, count: int) -> sparse.csc_array:
+    """Its product with a matrix sums the rows by group, far faster than `np.add.reduceat`."""
+    size = len(groups)
+    return sparse.csc_array((np.ones(size), groups, np.arange(size + 1)), (count, size))
 
 
 @dataclass(frozen=True)
@@ -75,12 +88,14 @@ def eliminate(
 ) -> tuple[list[Level], Floats]:
     """The levels, and what to take from MᵀM to get MᵀV⁻¹M, for cluster sums of M's columns."""
     levels, reduction = [], np.zeros((sums.shape[1], sums.shape[1]))
-    for variance, firsts in zip(variances, hierarchy.first_children, strict=True):
+    steps = zip(variances, hierarchy.first_children, hierarchy.summing, strict=True)
+    for variance, firsts, summing in steps:
         kept = 1 / (1 + variance * counts)
         levels.append(Level(counts, sums, variance * kept))
-        passed = sums * kept[:, None]
-        reduction += variance * (passed.T @ sums)
-        counts, sums = np.add.reduceat(kept * counts, firsts), np.add.reduceat(passed, firsts)
+        root = np.sqrt(kept)[:, None]
+        scaled = root * sums
+        reduction += variance * (scaled.T @ scaled)
+        counts, sums = np.add.reduceat(kept * counts, firsts), summing @ (root * scaled)
     return levels, reduction
 
 

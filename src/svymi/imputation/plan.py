@@ -143,9 +143,8 @@ class _TargetBuilder:
             for name in self.incomplete.union(self.outcomes).difference(specification.imputers)
             if has_several_steps(columns[name], self._method(name))
         }
-        self.features = Features(
-            [*self.terms.products(), *(self.terms.bends() if self.bent else ())]
-        )
+        products = [*self.terms.products(), *(self.terms.bends() if self.bent else ())]
+        self.features = Features(products, self.incomplete)
         self.design = {WEIGHT, *self.terms.group_weights}
 
     def targets(self) -> dict[str, Target]:

@@ -74,7 +74,7 @@ class Sampler:
             known: Ints = np.flatnonzero(~np.isnan(values))
             self._answers[name] = known, Answers(values[known], hierarchy.cluster[known], hierarchy)
         known, answers = self._answers[name]
-        training = Training(answers, self.matrix.take(known, axis=0))
+        training = Training(answers, self.matrix.take(known, axis=0), self.plan.features.settled)
         if target.steady:
             self._trainings[name] = training
         return training

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from svymi.arrays import Floats, Ints, Mask
-from svymi.imputation.nested import Hierarchy
+from svymi.imputation.nested import Hierarchy, summing_matrix
 
 Derived = TypeVar("Derived")
 
@@ -50,9 +50,7 @@ class Answers:
 
     @cached_property
     def summing(self) -> sparse.csc_array:
-        size = len(self.values)
-        shape = (self.hierarchy.cluster_count, size)
-        return sparse.csc_array((np.ones(size), self.cluster, np.arange(size + 1)), shape)
+        return summing_matrix(self.cluster, self.hierarchy.cluster_count)
 
     @cached_property
     def precision_hints(self) -> tuple[Floats, Floats]:
@@ -68,10 +66,16 @@ class Answers:
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """`carried` is each cluster's mean effect in the earlier steps of a sequence, if any."""
+    """Answers and their predictors in one sweep.
+
+    Attributes:
+        settled: How many of the first predictors are the same in every sweep.
+        carried: Each cluster's mean effect in the earlier steps of a sequence, if any.
+    """
 
     answers: Answers
     matrix: Floats
+    settled: int = 0
     carried: Floats = field(default_factory=lambda: np.zeros(1))
     _products: dict[str, Floats] = field(default_factory=dict)
     _without: dict[float, "Training"] = field(default_factory=dict)
@@ -79,7 +83,12 @@ class Training:
     @property
     def gram(self) -> Floats:
         if "gram" not in self._products:
-            self._products["gram"] = self.matrix.T @ self.matrix
+            first, rest = slice(self.settled), slice(self.settled, None)
+            same, changed = self.matrix[:, first], self.matrix[:, rest]
+            gram = self._products["gram"] = np.empty((self.matrix.shape[1],) * 2)
+            gram[first, first] = self.answers.derive("settled gram", lambda _: same.T @ same)
+            gram[first, rest], gram[rest, rest] = same.T @ changed, changed.T @ changed
+            gram[rest, first] = gram[first, rest].T
         return self._products["gram"]
 
     @property
@@ -100,5 +109,7 @@ class Training:
                 )
 
             positions, answers = whole.derive(("without", value), others)
-            self._without[value] = Training(answers, self.matrix.take(positions, axis=0))
+            self._without[value] = Training(
+                answers, self.matrix.take(positions, axis=0), self.settled
+            )
         return replace(self._without[value], carried=carried)
