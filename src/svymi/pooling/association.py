@@ -5,7 +5,7 @@ import numpy as np
 from svymi.arrays import Floats
 from svymi.errors import SvymiError
 from svymi.pooling.joint import FTest, within_df
-from svymi.pooling.rubin import barnard_rubin_df
+from svymi.pooling.rubin import NEGLIGIBLE, barnard_rubin_df
 
 
 def rao_scott(
@@ -32,7 +32,7 @@ def rao_scott(
         raise SvymiError("The table has no sampling variance, so there is nothing to test.")
     df_num = trace**2 / float(np.trace(effects @ effects))
     fmi = np.trace(imputation) / trace
-    if scattered and fmi > 1e-14:
+    if scattered and fmi > NEGLIGIBLE:
         total_df = df_num / (fmi**2 / (m - 1) + (1 - fmi) ** 2 / df_complete)
         return within_df(FTest(pearson / trace, df_num, float(total_df)), df_num * df_complete)
     df = barnard_rubin_df(fmi, m - 1, np.array(df_complete))

@@ -7,7 +7,7 @@ from scipy.special import chdtrc, fdtrc, fdtri
 
 from svymi.arrays import Floats
 from svymi.errors import SvymiError
-from svymi.pooling.rubin import barnard_rubin_df
+from svymi.pooling.rubin import NEGLIGIBLE, barnard_rubin_df
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def wald_test(
     precision = np.linalg.inv(within / scale) / scale
     increase = (1 + 1 / m) * float(np.sum(between * precision)) / k
     statistic = float(estimate @ precision @ estimate) / (k * (1 + increase))
-    if scattered and k > 1 and increase > 1e-14:
+    if scattered and k > 1 and increase > NEGLIGIBLE:
         df_within = df_complete * (1 + increase) ** 2
         df = 1 / (1 / _d1_df(increase, k, m, np.inf) + 1 / (df_within - k + 1))
         return within_df(FTest(statistic * (1 - (k - 1) / df_within), k, df), df_complete - k + 1)
@@ -79,7 +79,7 @@ def _d1_df(increase: float, k: int, m: int, df_complete: float) -> float:
     fallback = float(
         barnard_rubin_df(np.array(increase / (1 + increase)), t, np.array(df_complete))
     )
-    if k == 1 or t <= 4 or increase < 1e-14:
+    if k == 1 or t <= 4 or increase < NEGLIGIBLE:
         return fallback
     a = increase * t / (t - 2)
     if np.isinf(df_complete):

@@ -4,6 +4,9 @@ import numpy as np
 
 from svymi.arrays import Floats
 
+# Missing information below this is rounding error.
+NEGLIGIBLE = 1e-14
+
 
 def centred(estimates: Floats) -> Floats:
     """Each imputation's estimates less their mean; exactly zero where all are the same."""
@@ -42,7 +45,7 @@ def barnard_rubin_df(fmi: Floats, between_df: float, df_complete: Floats) -> Flo
         observed = df_complete * (1 - fmi) * (1 - 2 / (df_complete + 3))
         pooled = 1 / (fmi**2 / between_df + np.where(np.isinf(df_complete), 0, 1 / observed))
     census = np.minimum(between_df, df_complete)
-    return np.select([fmi < 1e-14, fmi == 1], [df_complete, census], pooled)
+    return np.select([fmi < NEGLIGIBLE, fmi == 1], [df_complete, census], pooled)
 
 
 def rubin_fmi(fmi: Floats, df: Floats) -> Floats:
