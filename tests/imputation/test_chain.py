@@ -85,6 +85,17 @@ def test_any_statsmodels_model_can_serve_a_column(chain, name, options):
     assert np.corrcoef(values, imputed["x"])[0, 1] > 0.25
 
 
+def test_products_kept_between_sweeps_are_never_stale(chain):
+    sampler = chain._sampler
+    for _ in range(3):
+        chain.update_all(1)
+        for target in sampler.plan.targets.values():
+            whole = sampler._training(target)
+            for training in (whole, whole.without(0.0, whole.carried)):
+                assert 1 < training.settled < len(training.gram)
+                assert np.allclose(training.gram, training.matrix.T @ training.matrix)
+
+
 def test_matching_breaks_ties_at_random():
     rng = np.random.default_rng(1)
     frame = with_blanks(pd.DataFrame({"x": np.arange(2000) % 2, "y": rng.normal(size=2000)}), "y")
