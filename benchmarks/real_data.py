@@ -1,6 +1,6 @@
 """Checks of the imputer and of the forecast on real survey files.
 
-    python benchmarks/real_data.py FOLDER {blanks,forecast} [--repeats 1000]
+    python benchmarks/real_data.py FOLDER {blanks,other-blanks,forecast} [--repeats 1000]
 
 FOLDER holds namcs2008.csv.gz and nhanes2017_2018.csv.gz, as docs/validation.md describes them.
 """
@@ -18,17 +18,26 @@ import svymi
 NAMCS = svymi.Design("cstratm", "cpsum", "patwt")
 NHANES = svymi.Design("sdmvstra", "sdmvpsu", "wtmec2yr")
 VISIT_COLUMNS = ["age_group", "sex", "region", "msa", "specialty"]
+OTHER_ANSWERS = [
+    "ethnicity",
+    "seen_before",
+    "hypertension",
+    "diabetes",
+    "tobacco",
+    "major_reason",
+    "payment",
+]
 
 
-def recover(visits, unit, number):
-    """Blank out 30% of the visits or physicians, and estimate the share of each race."""
+def recover(visits, answer, unit, number):
+    """Blank out an answer for 30% of the visits or physicians, and estimate its shares."""
     rng = np.random.default_rng(number)
     units, labels = pd.factorize(visits[unit])
-    blanked = visits.assign(race=visits["race"].mask((rng.random(len(labels)) < 0.3)[units]))
-    result = svymi.fit(
-        "race ~ 1", blanked, NAMCS, auxiliary=VISIT_COLUMNS, clusters="phycode", m=20, seed=rng
-    )
-    return result.to_frame()[["estimate", "between", "se"]]
+    hidden = (rng.random(len(labels)) < 0.3)[units]
+    blanked = visits.assign(**{answer: visits[answer].mask(hidden)})
+    options = {"auxiliary": VISIT_COLUMNS, "clusters": "phycode", "m": 20, "seed": rng}
+    table = svymi.fit(f"{answer} ~ 1", blanked, NAMCS, **options).to_frame()
+    return table[["estimate", "between", "se"]]
 
 
 def recovery(found, known):
@@ -42,15 +51,28 @@ def recovery(found, known):
     }
 
 
+def recoveries(folder, answer, unit, repeats):
+    columns = ["visit_id", "cstratm", "cpsum", "patwt", "phycode", answer, *VISIT_COLUMNS]
+    visits = pd.read_csv(folder / "namcs2008.csv.gz", dtype={answer: "category"})[columns]
+    visits["patwt"] *= visits[answer].notna()
+    known = svymi.ImputedSurvey.from_frames([visits], NAMCS).proportion(answer).params
+    found = pd.concat(
+        Parallel(-1)(delayed(recover)(visits, answer, unit, n) for n in range(repeats))
+    )
+    # The two shares of a yes/no answer are one estimate.
+    for level, share in known.iloc[-1 if len(known) == 2 else 0 :].items():
+        yield {"Answer": answer, "Level": level, **recovery(found.loc[level], share)}
+
+
 def blanks(folder, repeats):
-    visits = pd.read_csv(folder / "namcs2008.csv.gz")
-    visits = visits.assign(patwt=visits["patwt"] * visits["race"].notna())
-    visits = visits[["visit_id", "cstratm", "cpsum", "patwt", "phycode", "race", *VISIT_COLUMNS]]
-    known = svymi.ImputedSurvey.from_frames([visits], NAMCS).proportion("race").params
     for name, unit in (("Scattered visits", "visit_id"), ("Whole physicians", "phycode")):
-        found = pd.concat(Parallel(-1)(delayed(recover)(visits, unit, n) for n in range(repeats)))
-        for race, share in known.items():
-            yield {"Blanked": name, "Race": race, **recovery(found.loc[race], share)}
+        for row in recoveries(folder, "race", unit, repeats):
+            yield {"Blanked": name, **row}
+
+
+def other_blanks(folder, repeats):
+    for answer in OTHER_ANSWERS:
+        yield from recoveries(folder, answer, "phycode", repeats)
 
 
 def forecast_errors(name, data, design, groupings, m, **options):
@@ -80,12 +102,13 @@ def forecast(folder, _):
 
 
 if __name__ == "__main__":
+    checks = {"blanks": blanks, "other-blanks": other_blanks, "forecast": forecast}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("check", choices=["blanks", "forecast"])
+    parser.add_argument("check", choices=checks)
     parser.add_argument("--repeats", type=int, default=1000)
     arguments = parser.parse_args()
-    check = blanks if arguments.check == "blanks" else forecast
+    check = checks[arguments.check]
     print(
         pd.DataFrame(check(arguments.folder, arguments.repeats)).round(4).to_markdown(index=False)
     )
