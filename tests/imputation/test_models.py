@@ -24,6 +24,7 @@ def imputed_values(survey, frame, name):
         (lambda y: np.exp(y).round(2), "ordered"),
         (lambda y: np.exp(y).clip(upper=3), "ordered"),
         (lambda y: np.exp(3 + y).round() * (y > 0), "two_part"),
+        (lambda y: np.ceil(np.exp(0.5 + y)), "two_part"),
         (lambda y: (y * 100).round().mod(30).map("level {}".format), "categorical"),
     ],
 )
@@ -33,6 +34,32 @@ def test_the_model_suits_the_data(frame, make, model):
     assert survey.diagnostics().loc["y", "model"] == model
     if model != "normal":
         assert set(imputed_values(survey, frame, "y").ravel()) <= set(frame["y"].dropna())
+
+
+def counts(size, level, shape):
+    """Counts that go missing more often where they are high, and the missing ones' true mean."""
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=size)
+    mean, hidden = level * np.exp(0.4 * x), rng.logistic(size=size) < x - 1
+    y = rng.poisson(mean * rng.gamma(shape, 1 / shape, size))
+    return pd.DataFrame({"x": x, "y": np.where(hidden, np.nan, y)}), mean[hidden].mean()
+
+
+@pytest.mark.parametrize(("level", "shape", "shortfall"), [(0.8, 1e6, 0.012), (4, 1.5, 0.027)])
+def test_imputed_counts_run_no_lower_than_the_manual_says(level, shape, shortfall):
+    frame, truth = counts(200_000, level, shape)
+    values = imputed_values(svymi.impute(frame, Design(), m=8, seed=1), frame, "y")
+    three_standard_errors = 0.012
+    assert abs(values.mean() / truth - 1) < shortfall + three_standard_errors
+
+
+def test_a_count_from_one_is_imputed_like_a_count_from_zero():
+    frame, _ = counts(600, 4, 1.5)
+    from_zero, from_one = (
+        imputed_values(svymi.impute(data, Design(), m=2, seed=1), frame, "y")
+        for data in (frame, frame.assign(y=frame["y"] + 1))
+    )
+    assert np.array_equal(from_zero + 1, from_one)
 
 
 @settings(max_examples=20)

@@ -17,7 +17,7 @@ from svymi.imputation.encoders import WEIGHT, Bend
 from svymi.imputation.features import Block, Features
 from svymi.imputation.gates import Gate, read_gates
 from svymi.imputation.groups import group_weights, read_hierarchy
-from svymi.imputation.models.choice import Choice, choose_model, has_several_steps
+from svymi.imputation.models.choice import Choice, choose_model, needs_curves
 from svymi.imputation.models.external import StatsmodelsModel
 from svymi.imputation.nested import Hierarchy
 from svymi.imputation.regression import Layout
@@ -137,11 +137,10 @@ class _TargetBuilder:
         self.outcomes = informing_outcomes(
             specification.analyses, self.incomplete, set(self.terms.scores)
         )
-        # One level against several others is curved in x even where each pair of levels is not.
         self.bent = {
             name
             for name in self.incomplete.union(self.outcomes).difference(specification.imputers)
-            if has_several_steps(columns[name], self._method(name))
+            if needs_curves(columns[name], self._method(name))
         }
         products = [*self.terms.products(), *(self.terms.bends() if self.bent else ())]
         self.features = Features(products, self.incomplete)

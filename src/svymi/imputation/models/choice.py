@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from svymi.imputation.models.ordered import OrderedModel, Scale
 from svymi.imputation.models.sequential import ConstantModel, SequentialModel
 
 MOST_CODES = 10
-LEAST_ZERO_SHARE = 0.05
+LEAST_HEAP_SHARE = 0.05
+MOST_HEAPS = 3
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,19 @@ def looks_coded(observed: Floats, distinct: Floats) -> bool:
     return few and bool((distinct == distinct.round()).all())
 
 
-def has_several_steps(column: Column, method: str | None) -> bool:
-    """Whether the column gets the categorical model, with three levels or more."""
+def needs_curves(column: Column, method: str | None) -> bool:
+    """Whether it is categories, codes or has a heap at the bottom, with three values or more.
+
+    One level against several others is curved in x even where each pair of levels is not, and so
+    is a count on its latent scale.
+    """
     observed = column.values[~np.isnan(column.values)]
     distinct = np.unique(observed)
-    method = method or _method_for_codes(column, observed, distinct)
-    return method == "categorical" and len(distinct) > 2
+    if len(distinct) <= 2 or method == "normal":
+        return False
+    return method in ("categorical", "two_part") or bool(
+        _method_for_codes(column, observed, distinct) or _heaps(observed)
+    )
 
 
 def choose_model(
@@ -70,9 +79,12 @@ def choose_model(
             decimals=0 if column.integer else _decimals(observed),
         )
         return Choice("normal", start)
-    if method == "two_part" and 0 in distinct and len(distinct) > 1:
-        amount = _ordered(observed[observed != 0])
-        return Choice("two_part", partial(SequentialModel, steps=[0.0], rest=amount.start), 3)
+    if method == "two_part" and len(distinct) > 1:
+        steps = _heaps(observed)[: len(distinct) - 1] or [0.0]
+        if steps[0] in distinct:
+            amount = _ordered(observed[~np.isin(observed, steps)])
+            parts = partial(SequentialModel, steps=steps, rest=amount.start)
+            return Choice("two_part", parts, len(steps) + 2)
     if method == "categorical":
         return _categorical(observed, in_order=column.ordered)
     return _ordered(observed)
@@ -89,11 +101,21 @@ def _method_for_codes(column: Column, observed: Floats, distinct: Floats) -> str
 
 
 def _method_for_amounts(observed: Floats, counts: Ints, residuals: Callable[[], Floats]) -> str:
-    zeros = np.count_nonzero(observed == 0)
-    if zeros >= max(LEAST_ZERO_SHARE * len(observed), 5):
+    if _heaps(observed):
         return "two_part"
     untied = len(counts) >= len(observed) / 2 and counts.max() <= max(3, len(observed) / 100)
     return "normal" if untied and look_normal(residuals()) else "ordered"
+
+
+def _heaps(observed: Floats) -> list[float]:
+    """Zero, or a lowest value of 1, and the next whole numbers to the median, while each is common.
+
+    Each gets its own probit, because a count's spread grows with its mean in a way that no
+    transformation undoes. The upper half is left for the ordered model to learn from.
+    """
+    first, least = float(observed.min() == 1), max(LEAST_HEAP_SHARE * len(observed), 5)
+    candidates = first + np.arange(np.clip(np.median(observed) - first + 1, 1, MOST_HEAPS) // 1)
+    return list(takewhile(lambda v: np.count_nonzero(observed == v) >= least, candidates.tolist()))
 
 
 def _categorical(observed: Floats, in_order: bool = False) -> Choice:
