@@ -114,8 +114,9 @@ def _heaps(observed: Floats) -> list[float]:
     transformation undoes. The upper half is left for the ordered model to learn from.
     """
     first, least = float(observed.min() == 1), max(LEAST_HEAP_SHARE * len(observed), 5)
-    candidates = first + np.arange(np.clip(np.median(observed) - first + 1, 1, MOST_HEAPS) // 1)
-    return list(takewhile(lambda v: np.count_nonzero(observed == v) >= least, candidates.tolist()))
+    last = max(first, float(np.median(observed)))
+    candidates = (first + step for step in range(MOST_HEAPS) if first + step <= last)
+    return list(takewhile(lambda value: np.count_nonzero(observed == value) >= least, candidates))
 
 
 def _categorical(observed: Floats, in_order: bool = False) -> Choice:
