@@ -1,6 +1,5 @@
 """Figures that agencies published from their own files, and the real-data runs of the manual."""
 
-import numpy as np
 import pandas as pd
 import pytest
 from samples import NAMCS, NHANES, complete, real_file
@@ -87,4 +86,8 @@ def test_nhanes_adults_impute_with_defaults():
     assert adults.drop(columns="pregnant").notna().all(axis=None)
     assert adults.loc[adults["sex"] == "Male", "pregnant"].isna().all()
     for name in survey.diagnostics().index:
-        assert np.isin(adults[name].dropna().unique(), people[name].dropna().unique()).all()
+        seen = people[name].dropna()
+        unseen = adults[name][~adults[name].isin(seen)].dropna()
+        if len(unseen):
+            assert seen.nunique() > 101 and unseen.equals(unseen.round(1))
+            assert unseen.between(seen.min() / 2, 1.5 * seen.max()).all()

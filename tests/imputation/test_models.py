@@ -32,8 +32,8 @@ def test_the_model_suits_the_data(frame, make, model):
     frame = with_blanks(frame.assign(y=make(frame["y"])), "y")
     survey = svymi.impute(frame, DESIGN, ["y", "x"], m=3, seed=1)
     assert survey.diagnostics().loc["y", "model"] == model
-    if model != "normal":
-        assert set(imputed_values(survey, frame, "y").ravel()) <= set(frame["y"].dropna())
+    unseen = set(imputed_values(survey, frame, "y").ravel()) - set(frame["y"].dropna())
+    assert model == "normal" or all(value > frame["y"].max() for value in unseen)
 
 
 def counts(size, level, shape):

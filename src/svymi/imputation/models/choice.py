@@ -1,7 +1,7 @@
 """Choosing a column's model from its observed values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 
@@ -11,8 +11,10 @@ from svymi.arrays import Floats, Ints
 from svymi.data.columns import Column
 from svymi.errors import SvymiError
 from svymi.imputation.models.contract import ModelFactory
+from svymi.imputation.models.limits import Limits, natural_bounds, tail_bounds
 from svymi.imputation.models.normal import NormalModel
-from svymi.imputation.models.ordered import OrderedModel, Scale
+from svymi.imputation.models.ordered import OrderedModel
+from svymi.imputation.models.scale import Scale
 from svymi.imputation.models.sequential import ConstantModel, SequentialModel
 
 MOST_CODES = 10
@@ -69,25 +71,21 @@ def choose_model(
         or _method_for_codes(column, observed, distinct)
         or _method_for_amounts(observed, counts, residuals)
     )
+    if method == "categorical":
+        return _categorical(observed, in_order=column.ordered)
     if method == "normal" and len(distinct) > 1:
-        low, high = np.clip(bounds or _natural_bounds(observed), *column.capacity)
-        start = partial(
-            NormalModel,
-            centre=observed.mean(),
-            spread=observed.std(),
-            bounds=(low, high),
-            decimals=0 if column.integer else _decimals(observed),
-        )
+        limits = Limits.of(column, bounds or natural_bounds(observed))
+        start = partial(NormalModel, centre=observed.mean(), spread=observed.std(), limits=limits)
         return Choice("normal", start)
+    limits = Limits.of(column, bounds or tail_bounds(observed))
     if method == "two_part" and len(distinct) > 1:
         steps = _heaps(observed)[: len(distinct) - 1] or [0.0]
         if steps[0] in distinct:
-            amount = _ordered(observed[~np.isin(observed, steps)])
+            rest = observed[~np.isin(observed, steps)]
+            amount = _ordered(rest, replace(limits, low=rest.min()))
             parts = partial(SequentialModel, steps=steps, rest=amount.start)
             return Choice("two_part", parts, len(steps) + 2)
-    if method == "categorical":
-        return _categorical(observed, in_order=column.ordered)
-    return _ordered(observed)
+    return _ordered(observed, limits)
 
 
 def _method_for_codes(column: Column, observed: Floats, distinct: Floats) -> str | None:
@@ -133,10 +131,10 @@ def _categorical(observed: Floats, in_order: bool = False) -> Choice:
     return Choice(name, partial(SequentialModel, steps=steps, rest=rest), equations)
 
 
-def _ordered(observed: Floats) -> Choice:
+def _ordered(observed: Floats, limits: Limits) -> Choice:
     if len(np.unique(observed)) <= 2:
         return _categorical(observed)
-    return Choice("ordered", partial(OrderedModel, scale=Scale.of(observed)), 2)
+    return Choice("ordered", partial(OrderedModel, scale=Scale.of(observed, limits)), 2)
 
 
 def look_normal(values: Floats) -> bool:
@@ -148,16 +146,3 @@ def look_normal(values: Floats) -> bool:
     skewness, kurtosis = np.mean(squares * standard), np.mean(squares * squares) - 3
     error = np.sqrt(6 / len(values))
     return bool(abs(skewness) < 0.1 + 2 * error and abs(kurtosis) < 0.2 + 4 * error)
-
-
-def _natural_bounds(observed: Floats) -> tuple[float, float]:
-    """Amounts that were never negative stay so, as do shares and percentages below their whole."""
-    if observed.min() < 0:
-        return -np.inf, (0.0 if observed.max() <= 0 else np.inf)
-    near_whole = [whole for whole in (1.0, 100.0) if 0.9 * whole <= observed.max() <= whole]
-    # Above zero, not at it: the analysis may take logarithms.
-    return observed.min() / 10, (near_whole[0] if near_whole else np.inf)
-
-
-def _decimals(observed: Floats) -> int | None:
-    return next((d for d in range(7) if np.array_equal(observed, observed.round(d))), None)

@@ -3,14 +3,13 @@
 import numpy as np
 
 from svymi.arrays import Floats
+from svymi.imputation.models.limits import Limits
 from svymi.imputation.regression import Layout, NestedRegression
 from svymi.imputation.training import Rows, Training
 from svymi.imputation.truncated import draw_between
 
 
 class NormalModel:
-    """Draws stay within `bounds`, and have `decimals` places if the observed values do."""
-
     def __init__(
         self,
         layout: Layout,
@@ -18,14 +17,13 @@ class NormalModel:
         *,
         centre: float,
         spread: float,
-        bounds: tuple[float, float],
-        decimals: int | None,
+        limits: Limits,
     ) -> None:
         self.regression = NestedRegression(layout, rng)
         self.centre, self.residual_sd = centre, spread
-        self.bounds, self.decimals = bounds, decimals
+        self.bounds, self.decimals = (limits.low, limits.high), limits.decimals
         # Single precision halves the memory of the imputations, where it is fine enough.
-        self.single_precision = decimals is None and abs(centre) < 100 * spread < 1e30
+        self.single_precision = self.decimals is None and abs(centre) < 100 * spread < 1e30
 
     @property
     def correlations(self) -> Floats:

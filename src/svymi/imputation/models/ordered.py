@@ -1,51 +1,25 @@
 """Ordered scales, counts and skewed, heaped, bounded or top-coded amounts.
 
-Each observed value owns an interval of a latent normal regression, as in an ordinal probit. The
+Each possible value owns an interval of a latent normal regression, as in an ordinal probit. The
 thresholds are a monotone, piecewise linear function of the values' normal scores, so a few dozen
 parameters serve any number of values. Those parameters are drawn too, which carries the uncertainty
-about the distribution's shape into the imputations. Every draw is a value that someone gave.
+about the distribution's shape into the imputations.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import ndtri
 
 from svymi.arrays import Floats, Ints
+from svymi.imputation.models.scale import Scale
 from svymi.imputation.regression import Layout, NestedRegression
 from svymi.imputation.training import Rows, Training
 from svymi.imputation.truncated import draw_below, draw_between, log_chance_between
 
-KNOT_SPACING = 0.4
-FEWEST_BETWEEN_KNOTS = 6
 # Within a latent interval this narrow, the normal density is as good as flat.
 NARROW = 0.1
 PROPOSAL_DF = 40
-
-
-@dataclass(frozen=True, eq=False)
-class Scale:
-    """The observed values, the normal score between each two, and the scores that are knots."""
-
-    support: Floats
-    scores: Floats
-    knots: Floats
-
-    @classmethod
-    def of(cls, observed: Floats) -> "Scale":
-        support, counts = np.unique(observed, return_counts=True)
-        below = np.cumsum(counts)[:-1]
-        scores = ndtri(below / len(observed))
-        chosen = [0]
-        while True:
-            # A heap on one value is wider than the spacing, so it gets knots on both sides.
-            by_score = np.searchsorted(scores, scores[chosen[-1]] + KNOT_SPACING, side="right") - 1
-            by_count = np.searchsorted(below, below[chosen[-1]] + FEWEST_BETWEEN_KNOTS)
-            following = int(max(by_score, by_count))
-            if following >= len(scores) - 1 or below[-1] - below[following] < FEWEST_BETWEEN_KNOTS:
-                return cls(support, scores, scores[[*chosen, len(scores) - 1]])
-            chosen.append(following)
 
 
 @dataclass(frozen=True, eq=False)
