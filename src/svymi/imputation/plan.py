@@ -17,7 +17,7 @@ from svymi.imputation.encoders import WEIGHT, Bend
 from svymi.imputation.features import Block, Features
 from svymi.imputation.gates import Gate, read_gates
 from svymi.imputation.groups import group_weights, read_hierarchy
-from svymi.imputation.models.choice import Choice, choose_model, needs_curves
+from svymi.imputation.models.choice import Choice, choose_model
 from svymi.imputation.models.external import StatsmodelsModel
 from svymi.imputation.nested import Hierarchy
 from svymi.imputation.regression import Layout
@@ -137,50 +137,48 @@ class _TargetBuilder:
         self.outcomes = informing_outcomes(
             specification.analyses, self.incomplete, set(self.terms.scores)
         )
-        self.bent = {
-            name
-            for name in self.incomplete.union(self.outcomes).difference(specification.imputers)
-            if needs_curves(columns[name], self._method(name))
-        }
-        products = [*self.terms.products(), *(self.terms.bends() if self.bent else ())]
-        self.features = Features(products, self.incomplete)
         self.design = {WEIGHT, *self.terms.group_weights}
+        products = list(self.terms.products())
+        # The models are chosen on straight lines, and then say whether they need curves.
+        self.features = Features(products, self.incomplete)
+        modelled = (name for name in columns if name in self.incomplete or name in self.outcomes)
+        self.choices = {name: self._choice(name) for name in modelled}
+        if any(choice.curved for choice in self.choices.values()):
+            self.features = Features([*products, *self.terms.bends()], self.incomplete)
 
     def targets(self) -> dict[str, Target]:
         """In visiting order: the least missing first, but a gate before its follow-ups."""
-        names = [name for name in self.columns if name in self.incomplete or name in self.outcomes]
-        names.sort(key=lambda name: len(self.missing[name]))
+        names = sorted(self.choices, key=lambda name: len(self.missing[name]))
         gated_by = {n: self.gates[n].condition.columns if n in self.gates else () for n in names}
         return {
             n: self._target(n) for n in TopologicalSorter(gated_by).static_order() if n in names
         }
 
     def _target(self, name: str) -> Target:
-        outcomes = () if name in self.specification.imputers else self.outcomes.get(name, ())
-        blocks = self._blocks(name, outcomes)
-        active = np.concatenate([[0], *(np.arange(b.span.start, b.span.stop) for b in blocks)])
+        outcomes, choice = self._outcomes(name), self.choices[name]
+        active, used = _features_and_columns(self._blocks(name, choice.curved))
         layout = Layout(self.hierarchy, self.features.width, active, self.features.prior_sd[active])
-        used = frozenset().union(*(block.columns for block in blocks))
         steady = not used & self.incomplete and not (outcomes and name in self.incomplete)
         # A constant column makes no feature, yet it is in the model.
         constant = {other for other, encoder in self.terms.main.items() if not encoder.width}
         predictors = used.union(outcomes, constant, self._follow_ups(name)) - self.design
-        choice = self._choice(name, active, used)
         return Target(name, choice, layout, self.missing[name], predictors, outcomes, steady)
+
+    def _outcomes(self, name: str) -> tuple[str, ...]:
+        return () if name in self.specification.imputers else self.outcomes.get(name, ())
 
     def _follow_ups(self, name: str) -> list[str]:
         return [other for other, gate in self.gates.items() if name in gate.upstream]
 
-    def _blocks(self, name: str, outcomes: tuple[str, ...]) -> list[Block]:
+    def _blocks(self, name: str, curved: bool) -> list[Block]:
         # A follow-up is empty exactly where its gate is shut, so it would freeze the gate's draws.
-        barred = {name, *outcomes, *self._follow_ups(name)}
+        barred = {name, *self._outcomes(name), *self._follow_ups(name)}
         if name in self.specification.imputers:
             barred.update(self.terms.group_weights)
         blocks = [
             block
             for block in self.features.blocks
-            if not block.columns & barred
-            and (name in self.bent or not isinstance(block.ordered[0], Bend))
+            if not block.columns & barred and (curved or not isinstance(block.ordered[0], Bend))
         ]
         if name in self.specification.formulas:
             wanted = set(map(frozenset, self.terms.products_of(self.specification.formulas[name])))
@@ -189,7 +187,7 @@ class _TargetBuilder:
             return [b for b in blocks if b.columns <= self.design.union(allowed)]
         return blocks
 
-    def _choice(self, name: str, active: Ints, used: frozenset[str]) -> Choice:
+    def _choice(self, name: str) -> Choice:
         column, rule = self.columns[name], self.specification.rule(name)
         observed = np.flatnonzero(~np.isnan(column.values))
         if imputer := self.specification.imputers.get(name):
@@ -202,19 +200,16 @@ class _TargetBuilder:
                 recode=recode,
             )
             return Choice(f"statsmodels {imputer.model_class.__name__}", start, 20)
-        return choose_model(
-            column,
-            self._method(name),
-            rule.bounds,
-            lambda: self._residuals(name, observed, active, used),
-        )
+        residuals = partial(self._residuals, name, observed)
+        return choose_model(column, self._method(name), rule.bounds, residuals)
 
     def _method(self, name: str) -> str | None:
         grouped = self.columns[name].is_numeric and name in declared_categories(self.specification)
         return self.specification.rule(name).method or ("categorical" if grouped else None)
 
-    def _residuals(self, name: str, observed: Ints, active: Ints, used: frozenset[str]) -> Floats:
+    def _residuals(self, name: str, observed: Ints) -> Floats:
         """Of least squares on some rows, complete ones if there are enough."""
+        active, used = _features_and_columns(self._blocks(name, curved=False))
         rows = observed[:: max(1, len(observed) // ROWS_TO_JUDGE_NORMALITY)]
         gaps = sum(
             (np.isnan(self.columns[other].values[rows]) for other in used), np.zeros(len(rows))
@@ -226,3 +221,9 @@ class _TargetBuilder:
         gram = matrix.T @ matrix + np.diag(self.features.prior_sd[active] ** -2)
         centred = values[name] - values[name].mean()
         return centred - matrix @ np.linalg.solve(gram, centred @ matrix)
+
+
+def _features_and_columns(blocks: list[Block]) -> tuple[Ints, frozenset[str]]:
+    """The positions of the intercept and the blocks' features, and the columns behind them."""
+    active = np.concatenate([[0], *(np.arange(b.span.start, b.span.stop) for b in blocks)])
+    return active, frozenset().union(*(block.columns for block in blocks))

@@ -63,11 +63,11 @@ class NestedRegression:
 
     def update(self, training: Training, response: Floats, rng: np.random.Generator) -> None:
         """Draw the SDs, then β, each with the effects integrated out; then the effects."""
-        gram, moment = training.gram, response @ training.matrix
+        answers = training.answers
+        gram, moment = training.gram, answers.weigh(response) @ training.matrix
         if not len(self.effect_sds):
             self._draw_coefficients(gram, moment, rng)
             return
-        answers = training.answers
         totals = answers.totals(response)
         carried = [answers.counts * training.carried] if self.follows else []
         sums = np.column_stack([training.sums, *carried, totals])

@@ -27,11 +27,17 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """A variable's values. They outlive a sweep, so what follows from them alone is kept."""
+    """A variable's values. They outlive a sweep, so what follows from them alone is kept.
+
+    Attributes:
+        precisions: One over each row's residual variance, unless all are 1. Every sum is weighted
+            by them.
+    """
 
     values: Floats
     cluster: Ints
     hierarchy: Hierarchy
+    precisions: Floats | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict)
 
     def derive(self, key: Hashable, compute: Callable[[Floats], Derived]) -> Derived:
@@ -39,10 +45,12 @@ class Answers:
             self._derived[key] = compute(self.values)
         return self._derived[key]
 
+    def weigh(self, values: Floats) -> Floats:
+        return values if self.precisions is None else values * self.precisions
+
     def totals(self, values: Floats) -> Floats:
-        return np.bincount(self.cluster, values, self.hierarchy.cluster_count).astype(
-            float, copy=False
-        )
+        totals = np.bincount(self.cluster, self.weigh(values), self.hierarchy.cluster_count)
+        return totals.astype(float, copy=False)
 
     @cached_property
     def counts(self) -> Floats:
@@ -96,6 +104,15 @@ class Training:
         if "sums" not in self._products:
             self._products["sums"] = self.answers.summing @ self.matrix
         return self._products["sums"]
+
+    def with_precisions(self, precisions: Floats) -> "Training":
+        whole, root = self.answers, np.sqrt(precisions)[:, None]
+        scaled = root * self.matrix
+        gram = scaled.T @ scaled
+        scaled *= root
+        answers = Answers(whole.values, whole.cluster, whole.hierarchy, precisions)
+        products = {"gram": gram, "sums": whole.summing @ scaled}
+        return Training(answers, self.matrix, carried=self.carried, _products=products)
 
     def without(self, value: float, carried: Floats) -> "Training":
         """The rows with any other answer. Their products are kept for the next call."""

@@ -24,32 +24,24 @@ MOST_HEAPS = 3
 
 @dataclass(frozen=True)
 class Choice:
-    """A model and its name. `equations` counts its regressions, by their share of the rows."""
+    """A model and its name.
+
+    Attributes:
+        equations: How many regressions it has, counted by their share of the rows.
+        curved: It needs a curve in each number. One level against several others is curved in x
+            even where each pair of levels is not, and so is a count or amount on its latent scale.
+    """
 
     name: str
     start: ModelFactory
     equations: float = 1.0
+    curved: bool = False
 
 
 def looks_coded(observed: Floats, distinct: Floats) -> bool:
     """Whether numbers are a few whole values, each common enough to be a category of its own."""
     few = len(distinct) <= min(MOST_CODES, len(observed) / 10)
     return few and bool((distinct == distinct.round()).all())
-
-
-def needs_curves(column: Column, method: str | None) -> bool:
-    """Whether it is categories, codes or has a heap at the bottom, with three values or more.
-
-    One level against several others is curved in x even where each pair of levels is not, and so
-    is a count on its latent scale.
-    """
-    observed = column.values[~np.isnan(column.values)]
-    distinct = np.unique(observed)
-    if len(distinct) <= 2 or method == "normal":
-        return False
-    return method in ("categorical", "two_part") or bool(
-        _method_for_codes(column, observed, distinct) or _heaps(observed)
-    )
 
 
 def choose_model(
@@ -84,7 +76,7 @@ def choose_model(
             rest = observed[~np.isin(observed, steps)]
             amount = _ordered(rest, replace(limits, low=rest.min()))
             parts = partial(SequentialModel, steps=steps, rest=amount.start)
-            return Choice("two_part", parts, len(steps) + 2)
+            return Choice("two_part", parts, len(steps) + 2, curved=len(distinct) > 2)
     return _ordered(observed, limits)
 
 
@@ -108,8 +100,8 @@ def _method_for_amounts(observed: Floats, counts: Ints, residuals: Callable[[], 
 def _heaps(observed: Floats) -> list[float]:
     """Zero, or a lowest value of 1, and the next whole numbers to the median, while each is common.
 
-    Each gets its own probit, because a count's spread grows with its mean in a way that no
-    transformation undoes. The upper half is left for the ordered model to learn from.
+    Each gets its own probit, because a count's lowest values follow a predictor at rates of their
+    own. The upper half is left for the ordered model to learn from.
     """
     first, least = float(observed.min() == 1), max(LEAST_HEAP_SHARE * len(observed), 5)
     last = max(first, float(np.median(observed)))
@@ -128,13 +120,16 @@ def _categorical(observed: Floats, in_order: bool = False) -> Choice:
         return Choice("constant", rest, 0)
     equations = float(counts[order] @ np.arange(1, len(order) + 1) / len(observed))
     name = "binary" if len(steps) == 1 else "ordered categories" if in_order else "categorical"
-    return Choice(name, partial(SequentialModel, steps=steps, rest=rest), equations)
+    return Choice(
+        name, partial(SequentialModel, steps=steps, rest=rest), equations, curved=len(steps) > 1
+    )
 
 
 def _ordered(observed: Floats, limits: Limits) -> Choice:
     if len(np.unique(observed)) <= 2:
         return _categorical(observed)
-    return Choice("ordered", partial(OrderedModel, scale=Scale.of(observed, limits)), 2)
+    start = partial(OrderedModel, scale=Scale.of(observed, limits))
+    return Choice("ordered", start, 2, curved=True)
 
 
 def look_normal(values: Floats) -> bool:

@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 
 from svymi.arrays import Floats, Ints
 from svymi.imputation.models.scale import Scale
+from svymi.imputation.models.spread import Spread
 from svymi.imputation.regression import Layout, NestedRegression
 from svymi.imputation.training import Rows, Training
 from svymi.imputation.truncated import draw_below, draw_between, log_chance_between
@@ -36,7 +37,7 @@ class _Ranks:
 class OrderedModel:
     def __init__(self, layout: Layout, rng: np.random.Generator, *, scale: Scale) -> None:
         self.regression = NestedRegression(layout, rng)
-        self.scale = scale
+        self.scale, self.spread = scale, Spread(layout.width)
         self.cuts = scale.knots.copy()
 
     @property
@@ -50,20 +51,26 @@ class OrderedModel:
     def update(self, training: Training, rng: np.random.Generator) -> None:
         ranks = training.answers.derive("ranks", self._rank)
         means = self.regression.predict(training)
-        latent = self._draw_latent(ranks, means, rng)
-        self._move_cuts(ranks, latent, means, rng)
-        factor = self.regression.rescale(latent - means, rng, cuts=len(self.cuts))
+        latent = self._draw_latent(ranks, means, self.spread.of(training.matrix), rng)
+        slopes = self.regression.coefficients[: self.regression.width]
+        self.spread.update(training.matrix, slopes, latent - means, rng)
+        sds = self.spread.of(training.matrix)
+        precisions = sds**-2
+        self._move_cuts(ranks, latent, means, precisions, rng)
+        factor = self.regression.rescale((latent - means) / sds, rng, cuts=len(self.cuts))
         self.cuts = factor * self.cuts
-        self.regression.update(training, factor * latent, rng)
+        self.regression.update(training.with_precisions(precisions), factor * latent, rng)
 
     def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
-        latent = self.regression.predict(rows) + widen * rng.standard_normal(len(rows.cluster))
+        sds = widen * self.spread.of(rows.matrix)
+        latent = self.regression.predict(rows) + sds * rng.standard_normal(len(sds))
         return self.scale.support[np.searchsorted(self.thresholds, latent)]
 
     def log_likelihood(self, rows: Rows, values: Floats, widen: float = 1) -> Floats:
         edges = np.concatenate([[-np.inf], self.thresholds, [np.inf]])
         rank, means = np.searchsorted(self.scale.support, values), self.regression.predict(rows)
-        return log_chance_between((edges[rank] - means) / widen, (edges[rank + 1] - means) / widen)
+        sds = widen * self.spread.of(rows.matrix)
+        return log_chance_between((edges[rank] - means) / sds, (edges[rank + 1] - means) / sds)
 
     def _rank(self, values: Floats) -> _Ranks:
         scale = self.scale
@@ -74,21 +81,30 @@ class OrderedModel:
             np.flatnonzero(rank == 0), np.flatnonzero(rank == top), inner, rank[inner], segment
         )
 
-    def _draw_latent(self, ranks: _Ranks, means: Floats, rng: np.random.Generator) -> Floats:
+    def _draw_latent(
+        self, ranks: _Ranks, means: Floats, sds: Floats, rng: np.random.Generator
+    ) -> Floats:
         thresholds, latent = self.thresholds, means.copy()
-        latent[ranks.lowest] += draw_below(thresholds[0] - means[ranks.lowest], rng)
-        latent[ranks.highest] -= draw_below(means[ranks.highest] - thresholds[-1], rng)
+        for end, rows, side in ((0, ranks.lowest, 1), (-1, ranks.highest, -1)):
+            steps = side * sds[rows]
+            latent[rows] += steps * draw_below((thresholds[end] - means[rows]) / steps, rng)
         lower, upper = thresholds[ranks.rank - 1], thresholds[ranks.rank]
         width = upper - lower
         inner = lower + width * rng.random(len(lower))
-        wide = np.flatnonzero(width > NARROW)
-        centres = means[ranks.inner[wide]]
-        inner[wide] = centres + draw_between(lower[wide] - centres, upper[wide] - centres, rng)
+        wide = np.flatnonzero(width > NARROW * sds[ranks.inner])
+        centres, steps = means[ranks.inner[wide]], sds[ranks.inner[wide]]
+        limits = (lower[wide] - centres) / steps, (upper[wide] - centres) / steps
+        inner[wide] = centres + steps * draw_between(*limits, rng)
         latent[ranks.inner] = inner
         return latent
 
     def _move_cuts(
-        self, ranks: _Ranks, latent: Floats, means: Floats, rng: np.random.Generator
+        self,
+        ranks: _Ranks,
+        latent: Floats,
+        means: Floats,
+        precisions: Floats,
+        rng: np.random.Generator,
     ) -> None:
         """Draw the cuts with each latent value keeping its relative place between them.
 
@@ -96,16 +112,24 @@ class OrderedModel:
         """
         cuts, segment, size = self.cuts, ranks.segment, len(self.cuts) - 1
         place = (latent[ranks.inner] - cuts[segment]) / np.diff(cuts)[segment]
-        inner_means = means[ranks.inner]
-        count, first, second, mean, crossed = (
+        inner_means, weight = means[ranks.inner], precisions[ranks.inner]
+        placed = weight * place
+        count, total, first, second, mean, crossed = (
             np.bincount(segment, term, size).astype(float)
-            for term in (None, place, place * place, inner_means, place * inner_means)
+            for term in (
+                None,
+                weight,
+                placed,
+                placed * place,
+                weight * inner_means,
+                placed * inner_means,
+            )
         )
-        diagonal = np.append(count - 2 * first + second, 0) + np.append(0, second)
+        diagonal = np.append(total - 2 * first + second, 0) + np.append(0, second)
         linear = np.append(mean - crossed, 0) + np.append(0, crossed)
         for end, rows in ((0, ranks.lowest), (-1, ranks.highest)):
-            diagonal[end] += len(rows)
-            linear[end] += (means[rows] - latent[rows]).sum() + len(rows) * cuts[end]
+            diagonal[end] += precisions[rows].sum()
+            linear[end] += precisions[rows] @ (means[rows] - latent[rows] + cuts[end])
         self.cuts = _draw_cuts(cuts, _CutPosterior(diagonal, first - second, linear, count), rng)
         latent[ranks.inner] = self.cuts[segment] + place * np.diff(self.cuts)[segment]
         latent[ranks.lowest] += self.cuts[0] - cuts[0]
