@@ -19,6 +19,8 @@ MAX_FEATURES = 1500
 SLOPE_PRIOR_SD, CELL_PRIOR_SD = 10.0, 2.5
 # Narrower still for terms that only refine a model, so that they cost a rare answer little.
 GROUP_WEIGHT_PRIOR_SD, BEND_PRIOR_SD = 1.0, 0.25
+# More curves share the prior variance of this many, or they would overfit a small sample.
+BENDS_AT_FULL_PRIOR = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,8 @@ class Features:
                 self.blocks.append(Block(frozenset(encoders), encoders, span))
                 prior_sds += [_prior_sd(encoders)] * width
         self.prior_sd = np.array(prior_sds)
+        bends = [block.span.start for block in self.blocks if isinstance(block.ordered[0], Bend)]
+        self.prior_sd[bends] /= np.sqrt(max(1, len(bends) / BENDS_AT_FULL_PRIOR))
         self.width = len(prior_sds)
         self.settled = next((b.span.start for b in self.blocks if changes(b.ordered)), self.width)
 
