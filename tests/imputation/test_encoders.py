@@ -1,4 +1,4 @@
-"""The curve that a many-level answer gets in each number."""
+"""The curve that a many-level answer or an amount gets in each number."""
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import svymi
 from svymi.data.columns import Column
 from svymi.imputation.encoders import Bend
+from svymi.imputation.features import Features
 
 
 def bend(observed, at=None):
@@ -28,6 +29,14 @@ def test_a_bend_goes_straight_beyond_its_knots_and_is_zero_where_missing():
     for tail in (np.arange(-50.0, 11), np.arange(90.0, 150)):
         assert_allclose(np.diff(bend(x, tail), 2), 0, atol=1e-10)
     assert bend(x, np.array([np.nan])) == [0]
+
+
+def test_thirty_curves_can_add_no_more_variance_than_four():
+    def variance(count):
+        bends = [(Bend.of(Column(f"x{i}", np.arange(9.0))),) for i in range(count)]
+        return np.sum(Features(bends, set()).prior_sd[1:] ** 2)
+
+    assert_allclose([variance(4), variance(30)], 4 * variance(1))
 
 
 def test_a_level_that_peaks_in_the_middle_is_imputed_there():

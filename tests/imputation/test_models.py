@@ -36,25 +36,39 @@ def test_the_model_suits_the_data(frame, make, model):
     assert model == "normal" or all(value > frame["y"].max() for value in unseen)
 
 
-def counts(size, level, shape):
-    """Counts that go missing more often where they are high, and the missing ones' true mean."""
-    rng = np.random.default_rng(1)
+def skewed(size, level, shape, whole=True, seed=1):
+    """Gamma amounts, or counts around them, missing most where high; and the missing ones' mean."""
+    rng = np.random.default_rng(seed)
     x = rng.normal(size=size)
     mean, hidden = level * np.exp(0.4 * x), rng.logistic(size=size) < x - 1
-    y = rng.poisson(mean * rng.gamma(shape, 1 / shape, size))
+    y = mean * rng.gamma(shape, 1 / shape, size)
+    y = rng.poisson(y) if whole else y
     return pd.DataFrame({"x": x, "y": np.where(hidden, np.nan, y)}), mean[hidden].mean()
 
 
-@pytest.mark.parametrize(("level", "shape", "shortfall"), [(0.8, 1e6, 0.012), (4, 1.5, 0.027)])
-def test_imputed_counts_run_no_lower_than_the_manual_says(level, shape, shortfall):
-    frame, truth = counts(200_000, level, shape)
+@pytest.mark.parametrize(
+    ("level", "shape", "whole"), [(4, 1.5, True), (12, 3, True), (12, 1e6, True), (1, 3, False)]
+)
+def test_imputed_counts_and_amounts_do_not_run_low(level, shape, whole):
+    frame, truth = skewed(100_000, level, shape, whole)
     values = imputed_values(svymi.impute(frame, Design(), m=8, seed=1), frame, "y")
-    three_standard_errors = 0.012
-    assert abs(values.mean() / truth - 1) < shortfall + three_standard_errors
+    # Three SEs of the noisiest. One line and one spread for all rows give about 3% too little.
+    assert values.mean() == pytest.approx(truth, rel=0.02)
+
+
+def test_imputations_vary_more_where_the_answers_do():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=20_000)
+    y = x + np.exp(0.3 * x) * rng.normal(size=len(x))
+    frame = pd.DataFrame({"x": x, "y": np.where(np.arange(len(x)) % 2, np.nan, y)})
+    survey = svymi.impute(frame, Design(), rules={"y": Rule(method="ordered")}, m=2, seed=1)
+    residuals = pd.DataFrame({"true": y - x, "imputed": survey.completed(0)["y"] - x})[1::2]
+    spreads = residuals.groupby(pd.cut(x[1::2], [-9, -1, 0, 1, 9]), observed=True).std()
+    assert np.allclose(spreads["imputed"], spreads["true"], rtol=0.1)
 
 
 def test_a_count_from_one_is_imputed_like_a_count_from_zero():
-    frame, _ = counts(600, 4, 1.5)
+    frame, _ = skewed(600, 4, 1.5)
     from_zero, from_one = (
         imputed_values(svymi.impute(data, Design(), m=2, seed=1), frame, "y")
         for data in (frame, frame.assign(y=frame["y"] + 1))

@@ -13,15 +13,17 @@ from svymi.imputation.training import Answers, Training
 from svymi.imputation.truncated import draw_below, draw_between
 
 
-@given(st.integers(0, 1000))
-def test_elimination_equals_the_dense_inverse(seed):
+@given(st.integers(0, 1000), st.booleans())
+def test_elimination_equals_the_dense_inverse(seed, uneven):
     rng, n = np.random.default_rng(seed), 40
     hierarchy = Hierarchy.build({name: rng.integers(2, size=n) for name in "abc"}, n)
     variances, matrix = rng.exponential(size=3), rng.normal(size=(n, 2))
     groups = zip(variances, hierarchy.groups(), strict=True)
     shared = sum(variance * (group[:, None] == group) for variance, group in groups)
-    inverse = np.linalg.inv(np.eye(n) + shared)
+    precisions = rng.uniform(0.2, 3, n) if uneven else np.ones(n)
+    inverse = np.linalg.inv(np.diag(1 / precisions) + shared)
     training = Training(Answers(matrix[:, 0], hierarchy.cluster, hierarchy), matrix, seed % 3)
+    training = training.with_precisions(precisions) if uneven else training
     counts = training.answers.counts
 
     levels, reduction = eliminate(hierarchy, variances, counts, training.sums)
@@ -29,8 +31,9 @@ def test_elimination_equals_the_dense_inverse(seed):
     effects = cluster_effects(hierarchy, levels, np.array([1.0, 0]))[hierarchy.cluster]
     assert_allclose(effects, shared @ inverse @ matrix[:, 0], atol=1e-9)
     log_determinant, explained = marginal_terms(
-        hierarchy, variances[None], counts, training.sums[:, 0]
+        hierarchy, variances[None], counts, training.answers.totals(matrix[:, 0])
     )
+    log_determinant -= np.log(precisions).sum()
     assert_allclose(
         [*log_determinant, *explained], [-np.linalg.slogdet(inverse)[1], reduction[0, 0]]
     )
