@@ -120,9 +120,8 @@ def _categorical(observed: Floats, in_order: bool = False) -> Choice:
         return Choice("constant", rest, 0)
     equations = float(counts[order] @ np.arange(1, len(order) + 1) / len(observed))
     name = "binary" if len(steps) == 1 else "ordered categories" if in_order else "categorical"
-    return Choice(
-        name, partial(SequentialModel, steps=steps, rest=rest), equations, curved=len(steps) > 1
-    )
+    start = partial(SequentialModel, steps=steps, rest=rest)
+    return Choice(name, start, equations, curved=len(steps) > 1)
 
 
 def _ordered(observed: Floats, limits: Limits) -> Choice:

@@ -112,18 +112,11 @@ class OrderedModel:
         """
         cuts, segment, size = self.cuts, ranks.segment, len(self.cuts) - 1
         place = (latent[ranks.inner] - cuts[segment]) / np.diff(cuts)[segment]
-        inner_means, weight = means[ranks.inner], precisions[ranks.inner]
-        placed = weight * place
+        weight = precisions[ranks.inner]
+        placed, weighted_means = weight * place, weight * means[ranks.inner]
+        terms = None, weight, placed, placed * place, weighted_means, place * weighted_means
         count, total, first, second, mean, crossed = (
-            np.bincount(segment, term, size).astype(float)
-            for term in (
-                None,
-                weight,
-                placed,
-                placed * place,
-                weight * inner_means,
-                placed * inner_means,
-            )
+            np.bincount(segment, term, size).astype(float) for term in terms
         )
         diagonal = np.append(total - 2 * first + second, 0) + np.append(0, second)
         linear = np.append(mean - crossed, 0) + np.append(0, crossed)
