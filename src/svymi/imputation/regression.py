@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from svymi.arrays import Floats, Ints
 from svymi.errors import SvymiError
+from svymi.imputation.metropolis import metropolis_step
 from svymi.imputation.nested import Hierarchy, cluster_effects, eliminate, marginal_terms
 from svymi.imputation.training import Answers, Rows, Training
 
@@ -14,7 +15,6 @@ from svymi.imputation.training import Answers, Rows, Training
 EFFECT_PRIOR_SD = 1.5
 # The earlier steps' effects are on a scale like this step's own, so their slope is of order 1.
 CARRIED_PRIOR_SD = 1.0
-CANDIDATES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class NestedRegression:
         self.precision = np.minimum(prior_sd, prior_cap) ** -2
         self.coefficients = np.zeros(layout.width + self.follows)
         # Chains start apart, so that R-hat can tell whether they have met.
-        self.effect_sds = rng.uniform(0.05, 0.6, len(layout.hierarchy.names))
+        self.effect_sds: Floats = rng.uniform(0.05, 0.6, len(layout.hierarchy.names))
         self.effects: Floats = np.zeros(layout.hierarchy.cluster_count)
 
     @property
@@ -113,7 +113,7 @@ class NestedRegression:
         self.coefficients[self.active], _ = lapack.dtrtrs(root, whitened, lower=True, trans=True)
 
     def _draw_effect_sds(self, answers: Answers, totals: Floats, rng: np.random.Generator) -> None:
-        """A Metropolis step with several proposals around one centre (Tjelmeland 2004).
+        """A Metropolis step for the SDs, with the effects integrated out.
 
         It moves asinh(τ/noise), whose posterior SD lies between df^(-1/2) and df^(-1/4) wherever τ
         is, so no tuning is needed. The sign of τ means nothing, which lets it pass through zero.
@@ -121,16 +121,16 @@ class NestedRegression:
         noise, degrees = answers.precision_hints
         current = np.arcsinh(self.effect_sds / noise)
         stride = 0.7 * degrees ** rng.uniform(-0.5, -0.25, len(noise))
-        offsets = rng.standard_normal((CANDIDATES, len(noise)))
-        candidates = current + stride * (offsets - offsets[0])
-        sds = noise * np.sinh(candidates)
-        variances = sds**2
-        log_determinant, explained = marginal_terms(
-            answers.hierarchy, variances, answers.counts, totals
-        )
-        log_prior = (np.log(np.cosh(candidates)) - variances / (2 * EFFECT_PRIOR_SD**2)).sum(axis=1)
-        log_posterior = (explained - log_determinant) / 2 + log_prior
-        self.effect_sds = sds[np.argmax(log_posterior + rng.gumbel(size=CANDIDATES))]
+
+        def log_posterior(candidates: Floats) -> Floats:
+            variances = (noise * np.sinh(candidates)) ** 2
+            log_determinant, explained = marginal_terms(
+                answers.hierarchy, variances, answers.counts, totals
+            )
+            log_priors = np.log(np.cosh(candidates)) - variances / (2 * EFFECT_PRIOR_SD**2)
+            return (explained - log_determinant) / 2 + log_priors.sum(axis=1)
+
+        self.effect_sds = noise * np.sinh(metropolis_step(current, stride, log_posterior, rng))
 
 
 def _bordered(gram: Floats, last: Floats) -> Floats:

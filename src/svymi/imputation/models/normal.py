@@ -21,9 +21,9 @@ class NormalModel:
     ) -> None:
         self.regression = NestedRegression(layout, rng)
         self.centre, self.residual_sd = centre, spread
-        self.bounds, self.decimals = (limits.low, limits.high), limits.decimals
+        self.limits = limits
         # Single precision halves the memory of the imputations, where it is fine enough.
-        self.single_precision = self.decimals is None and abs(centre) < 100 * spread < 1e30
+        self.single_precision = limits.decimals is None and abs(centre) < 100 * spread < 1e30
 
     @property
     def correlations(self) -> Floats:
@@ -39,14 +39,14 @@ class NormalModel:
         means = self.centre + self.residual_sd * self.regression.predict(rows)
         spread = widen * self.residual_sd
         values = means + spread * rng.standard_normal(len(means))
-        low, high = self.bounds
+        low, high, decimals = self.limits.low, self.limits.high, self.limits.decimals
         outside = np.flatnonzero((values < low) | (values > high))
         if len(outside):
-            lower, upper = ((bound - means[outside]) / spread for bound in self.bounds)
+            lower, upper = ((bound - means[outside]) / spread for bound in (low, high))
             values[outside] = means[outside] + spread * draw_between(lower, upper, rng)
-        if self.decimals is not None:
-            unit = 10.0**self.decimals
-            values = values.round(self.decimals)
+        if decimals is not None:
+            unit = 10.0**decimals
+            values = values.round(decimals)
             low, high = np.ceil(low * unit) / unit, np.floor(high * unit) / unit
         elif self.single_precision:
             values = values.astype(np.float32).astype(float)

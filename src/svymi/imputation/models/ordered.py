@@ -53,8 +53,7 @@ class OrderedModel:
         means = self.regression.predict(training)
         latent = self._draw_latent(ranks, means, self.spread.of(training.matrix), rng)
         slopes = self.regression.coefficients[: self.regression.width]
-        self.spread.update(training.matrix, slopes, latent - means, rng)
-        sds = self.spread.of(training.matrix)
+        sds = self.spread.update(training.matrix, slopes, latent - means, rng)
         precisions = sds**-2
         self._move_cuts(ranks, latent, means, precisions, rng)
         factor = self.regression.rescale((latent - means) / sds, rng, cuts=len(self.cuts))

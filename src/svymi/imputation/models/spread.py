@@ -3,7 +3,7 @@
 import numpy as np
 
 from svymi.arrays import Floats
-from svymi.imputation.regression import CANDIDATES
+from svymi.imputation.metropolis import metropolis_step
 
 # The growth of the log SD for each SD of the prediction has a normal prior.
 GROWTH_PRIOR_SD = 0.25
@@ -22,34 +22,38 @@ class Spread:
     """
 
     def __init__(self, width: int) -> None:
-        self.direction: Floats = np.zeros(width)
-        self.centre, self.growth = 0.0, 0.0
+        self.slopes: Floats = np.zeros(width)
+        self.centre, self.unit, self.growth = 0.0, 1.0, 0.0
 
     def of(self, matrix: Floats) -> Floats:
-        return np.exp(self.growth * self._positions(matrix))
+        return np.exp(self.growth * self._positions(matrix @ self.slopes))
 
     def update(
         self, matrix: Floats, slopes: Floats, residuals: Floats, rng: np.random.Generator
-    ) -> None:
-        predictions = matrix @ slopes
-        unit = max(predictions.std(), LEAST_PREDICTION_SD)
-        self.direction, self.centre = slopes / unit, predictions.mean() / unit
-        self.growth = _draw_growth(self.growth, self._positions(matrix), residuals, rng)
+    ) -> Floats:
+        """Follow new slopes, draw the growth, and give the rows' new SDs."""
+        # The regression overwrites its coefficients in place.
+        self.slopes, predictions = slopes.copy(), matrix @ slopes
+        self.centre, self.unit = predictions.mean(), max(predictions.std(), LEAST_PREDICTION_SD)
+        positions = self._positions(predictions)
+        self.growth = _draw_growth(self.growth, positions, residuals, rng)
+        return np.exp(self.growth * positions)
 
-    def _positions(self, matrix: Floats) -> Floats:
-        return (matrix @ self.direction - self.centre).clip(-FARTHEST, FARTHEST)
+    def _positions(self, predictions: Floats) -> Floats:
+        return ((predictions - self.centre) / self.unit).clip(-FARTHEST, FARTHEST)
 
 
 def _draw_growth(
     current: float, positions: Floats, residuals: Floats, rng: np.random.Generator
 ) -> float:
-    """A Metropolis step with several proposals, at the scale of the posterior (Tjelmeland 2004)."""
-    offsets = rng.standard_normal(CANDIDATES)
+    def log_posterior(candidates: Floats) -> Floats:
+        growths = candidates[:, 0]
+        return (
+            -growths * positions.sum()
+            - np.exp(-2 * candidates * positions) @ residuals**2 / 2
+            - (growths / GROWTH_PRIOR_SD) ** 2 / 2
+        )
+
+    # About the posterior's SD, so no tuning is needed.
     stride = (positions @ positions + GROWTH_PRIOR_SD**-2) ** -0.5
-    candidates = current + stride * (offsets - offsets[0])
-    log_posterior = (
-        -candidates * positions.sum()
-        - np.exp(-2 * np.outer(candidates, positions)) @ residuals**2 / 2
-        - (candidates / GROWTH_PRIOR_SD) ** 2 / 2
-    )
-    return float(candidates[np.argmax(log_posterior + rng.gumbel(size=CANDIDATES))])
+    return metropolis_step(np.array([current]), stride, log_posterior, rng).item()
