@@ -33,12 +33,14 @@ def test_the_model_suits_the_data(frame, make, model):
     survey = svymi.impute(frame, DESIGN, ["y", "x"], m=3, seed=1)
     assert survey.diagnostics().loc["y", "model"] == model
     unseen = set(imputed_values(survey, frame, "y").ravel()) - set(frame["y"].dropna())
-    assert model == "normal" or all(value > frame["y"].max() for value in unseen)
+    if model != "normal" and unseen:
+        assert frame["y"].nunique() > 101 and frame["y"].nlargest(2).is_unique
+        assert min(unseen) > frame["y"].max()
 
 
-def skewed(size, level, shape, whole=True, seed=1):
+def skewed(size, level, shape, whole=True):
     """Gamma amounts, or counts around them, missing most where high; and the missing ones' mean."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(1)
     x = rng.normal(size=size)
     mean, hidden = level * np.exp(0.4 * x), rng.logistic(size=size) < x - 1
     y = mean * rng.gamma(shape, 1 / shape, size)
@@ -47,7 +49,8 @@ def skewed(size, level, shape, whole=True, seed=1):
 
 
 @pytest.mark.parametrize(
-    ("level", "shape", "whole"), [(4, 1.5, True), (12, 3, True), (12, 1e6, True), (1, 3, False)]
+    ("level", "shape", "whole"),
+    [(0.8, 1e6, True), (4, 1.5, True), (12, 3, True), (12, 1e6, True), (1, 3, False)],
 )
 def test_imputed_counts_and_amounts_do_not_run_low(level, shape, whole):
     frame, truth = skewed(100_000, level, shape, whole)
