@@ -81,6 +81,21 @@ def at_random_on_covariate(rng, scale):
     return frame.assign(y=frame["x"] + noise(rng, frame)), {"y": by(frame["x"])}
 
 
+def slope_by_weight(rng, scale):
+    """Heavily weighted rows have a steeper slope on x, which no analysis declares."""
+    frame = sample(rng, scale)
+    frame["w"] = np.exp(rng.uniform(0, 2.5, len(frame)))
+    y = 0.1 * frame["w"] * frame["x"] + noise(rng, frame)
+    return frame.assign(y=y), {"y": by(frame["x"])}
+
+
+def curve_in_weight(rng, scale):
+    """Weights about as skewed as NHANES's, and an answer that follows their square root."""
+    frame = sample(rng, scale)
+    frame["w"] = np.exp(0.85 * rng.normal(size=len(frame))).clip(max=12)
+    return frame.assign(y=np.sqrt(frame["w"]) + noise(rng, frame)), {"y": by(np.log(frame["w"]))}
+
+
 def missing_clusters(rng, scale):
     frame = sample(rng, scale)
     chances = by_whole_clusters(rng, frame)
@@ -213,6 +228,8 @@ SCENARIOS = {
     "Unequal clusters": Scenario(unequal_clusters, "y ~ 1", ("y",)),
     "Informative weights": Scenario(informative_weights, "y ~ 1", ("y",)),
     "Missing at random on x": Scenario(at_random_on_covariate, "y ~ 1", ("y",), WITH_X),
+    "Slope that grows with the weight": Scenario(slope_by_weight, "y ~ 1", ("y",), WITH_X),
+    "Curve in the weight": Scenario(curve_in_weight, "y ~ 1", ("y",)),
     "Wholly missing clusters": Scenario(missing_clusters, "y ~ 1", ("y",)),
     "Missing clusters, informative size": Scenario(informative_cluster_size, "y ~ 1", ("y",)),
     "Missing clusters, ordered category": Scenario(ordered_in_missing_clusters, "y ~ 1", ("d",)),

@@ -19,6 +19,8 @@ Values: TypeAlias = Mapping[str, Floats]
 WEIGHT = "\0weight"
 # The keys of its totals begin so, and end with the name of a level.
 GROUP_WEIGHT = "\0total weight of "
+# The key of a column's propensity score begins so, and ends with the column's name.
+PROPENSITY = "\0propensity of "
 
 
 class Encoder(Protocol):
@@ -113,6 +115,14 @@ class GroupWeight:
 
     def encode(self, values: Values) -> Floats:
         return values[self.columns[0]][:, None]
+
+
+class Propensity(Linear):
+    """A score for how likely an answer is to be missing."""
+
+
+class WeightScore(NormalScore):
+    """A curve in the weight, for the columns that have a propensity."""
 
 
 @dataclass(frozen=True, eq=False)

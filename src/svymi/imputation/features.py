@@ -12,13 +12,22 @@ import numpy as np
 
 from svymi.arrays import Floats, blocks
 from svymi.errors import SvymiError
-from svymi.imputation.encoders import WEIGHT, Bend, Encoder, GroupWeight, Indicators, Values
+from svymi.imputation.encoders import (
+    WEIGHT,
+    Bend,
+    Encoder,
+    GroupWeight,
+    Indicators,
+    Propensity,
+    Values,
+    WeightScore,
+)
 
 MAX_FEATURES = 1500
 # Normal priors, in residual SDs: wide for a slope, narrower where a cell may hold no data.
 SLOPE_PRIOR_SD, CELL_PRIOR_SD = 10.0, 2.5
 # Narrower still for terms that only refine a model, so that they cost a rare answer little.
-GROUP_WEIGHT_PRIOR_SD, BEND_PRIOR_SD = 1.0, 0.25
+GROUP_WEIGHT_PRIOR_SD, BEND_PRIOR_SD, PROPENSITY_PRIOR_SD = 1.0, 0.25, 0.25
 # More curves share the prior variance of this many, or they would overfit a small sample.
 BENDS_AT_FULL_PRIOR = 4
 
@@ -85,6 +94,8 @@ def _prior_sd(encoders: tuple[Encoder, ...]) -> float:
             return BEND_PRIOR_SD
         case (GroupWeight(),):
             return GROUP_WEIGHT_PRIOR_SD
+        case (Propensity(), _) | (WeightScore(),):
+            return PROPENSITY_PRIOR_SD
         case (Indicators(),) | (_, _, *_):
             return CELL_PRIOR_SD
     return SLOPE_PRIOR_SD

@@ -10,8 +10,9 @@ from svymi.arrays import Floats, Ints
 from svymi.imputation.chain import SurveyMICEData
 from svymi.imputation.convergence import judge
 from svymi.imputation.encoders import WEIGHT
-from svymi.imputation.plan import Plan, Target
+from svymi.imputation.plan import Plan
 from svymi.imputation.sampler import ChainState, start_chain
+from svymi.imputation.targets import Target
 from svymi.parallel import choose_workers, progress_bar, run_tasks
 
 CHAINS = 4

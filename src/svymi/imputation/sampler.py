@@ -10,7 +10,8 @@ from svymi.errors import SvymiError
 from svymi.imputation.encoders import Values
 from svymi.imputation.gates import Evidence, revealing_gates
 from svymi.imputation.models.contract import ColumnModel
-from svymi.imputation.plan import Plan, Target
+from svymi.imputation.plan import Plan
+from svymi.imputation.targets import Target
 from svymi.imputation.training import Answers, Rows, Training
 
 PROPOSALS = 8

@@ -23,6 +23,7 @@ from svymi.imputation.encoders import (
     Skipped,
     Transformed,
 )
+from svymi.imputation.features import Features
 from svymi.imputation.models.choice import look_normal, looks_coded
 from svymi.imputation.specification import Specification
 
@@ -93,6 +94,15 @@ class Terms:
                 observed = column.values[~np.isnan(column.values)]
                 if ((observed.min() < observed) & (observed < observed.max())).any():
                     yield (Bend.of(column),)
+
+    def uncrossed(self, features: Features) -> set[str]:
+        """The weight, and the columns whose slopes cannot yet change with it."""
+        present = {block.encoders for block in features.blocks}
+        return {WEIGHT} | {
+            name
+            for name in self._specification.columns
+            if frozenset({self.main[name], self.main[WEIGHT]}) not in present
+        }
 
     def products_of(self, formula: Formula) -> Iterator[tuple[Encoder, ...]]:
         for term in formula.terms:

@@ -1,0 +1,41 @@
+"""Scores that tell the rows which lack an answer from those which gave it.
+
+A weighted mean is unbiased if the residuals of the missing rows have a weighted sum of zero. A
+slope that changes with the weight, the weight's own among them, spoils that only along the
+direction in which missing and observed rows differ. So one term, weight × score, does the work of
+weight × every predictor.
+"""
+
+import numpy as np
+from scipy import stats
+
+from svymi.arrays import Floats, Ints, Mask
+
+# A score needs this much evidence, or it would only add noise.
+SIGNIFICANCE = 0.01
+# In SDs. An outlier times a large weight would decide the slope alone.
+FARTHEST_SCORE = 3.0
+
+
+def propensity_score(
+    predictors: Floats, scored: Mask, observed: Ints, missing: Ints
+) -> Floats | None:
+    """The standardised part that the `scored` predictors have in a linear fit of being missing.
+
+    None if they add nothing to the other predictors, by an F test.
+    """
+    asked = predictors[np.concatenate([observed, missing])]
+    # The ridge of one row's worth keeps collinear predictors harmless.
+    gram, moment = asked.T @ asked + np.eye(len(scored)), predictors[missing].sum(axis=0)
+    slopes = np.linalg.solve(gram, moment)
+    without = np.linalg.solve(gram[np.ix_(~scored, ~scored)], moment[~scored])
+    gained, left = moment @ slopes - moment[~scored] @ without, len(missing) - moment @ slopes
+    tested, spare = np.count_nonzero(scored), len(asked) - len(scored)
+    if spare < 1 or gained / tested <= left / spare * stats.f.isf(SIGNIFICANCE, tested, spare):
+        return None
+    direction = slopes * scored
+    among_asked = asked @ direction
+    if not np.ptp(among_asked):
+        return None
+    score = (predictors @ direction - among_asked.mean()) / among_asked.std()
+    return score.clip(-FARTHEST_SCORE, FARTHEST_SCORE)
