@@ -1,7 +1,8 @@
 """Checks of the imputer and of the forecast on real survey files.
 
-    python benchmarks/real_data.py FOLDER {blanks,other-blanks,forecast} [--repeats 1000]
+    python benchmarks/real_data.py FOLDER CHECK [--repeats 1000]
 
+CHECK is blanks, other-blanks, blanks-by-age or forecast.
 FOLDER holds namcs2008.csv.gz and nhanes2017_2018.csv.gz, as docs/validation.md describes them.
 """
 
@@ -18,6 +19,7 @@ import svymi
 NAMCS = svymi.Design("cstratm", "cpsum", "patwt")
 NHANES = svymi.Design("sdmvstra", "sdmvpsu", "wtmec2yr")
 VISIT_COLUMNS = ["age_group", "sex", "region", "msa", "specialty"]
+MEASUREMENTS = ["poverty_ratio", "bp_systolic1", "total_chol", "waist_cm"]
 OTHER_ANSWERS = [
     "ethnicity",
     "seen_before",
@@ -75,6 +77,28 @@ def other_blanks(folder, repeats):
         yield from recoveries(folder, answer, "phycode", repeats)
 
 
+def recover_by_age(adults, answer, number):
+    """Blank out an answer for about 30%, the old far more often, and estimate its mean by sex."""
+    rng = np.random.default_rng(number)
+    hidden = rng.logistic(size=len(adults)) < stats.zscore(adults["age"]) - 1
+    blanked = adults.assign(**{answer: adults[answer].mask(hidden)})
+    options = {"by": "sex", "auxiliary": ["age"], "m": 20, "seed": rng}
+    table = svymi.fit(f"{answer} ~ 1", blanked, NHANES, **options).to_frame()
+    return table[["estimate", "between", "se"]]
+
+
+def blanks_by_age(folder, repeats):
+    people = pd.read_csv(folder / "nhanes2017_2018.csv.gz").query("age >= 20 and wtmec2yr > 0")
+    for answer in MEASUREMENTS:
+        adults = people.dropna(subset=answer).reset_index(drop=True)
+        known = svymi.ImputedSurvey.from_frames([adults], NHANES).mean(answer, by="sex").params
+        found = pd.concat(
+            Parallel(-1)(delayed(recover_by_age)(adults, answer, n) for n in range(repeats))
+        )
+        for label, mean in known.items():
+            yield {"Answer": answer, "Sex": label[0], **recovery(found[found.index == label], mean)}
+
+
 def forecast_errors(name, data, design, groupings, m, **options):
     tables = []
     for by in (None, *groupings):
@@ -97,12 +121,17 @@ def forecast(folder, _):
     people = pd.read_csv(folder / "nhanes2017_2018.csv.gz")
     people["ages"] = pd.cut(people["age"], [19, 39, 59, 80])
     # These FMIs are small, so it takes more imputations to tell the predictions apart.
-    for name in ("poverty_ratio", "bp_systolic1", "total_chol", "waist_cm"):
+    for name in MEASUREMENTS:
         yield forecast_errors(name, people, NHANES, ["ages", "sex", "race"], 600, where="age >= 20")
 
 
 if __name__ == "__main__":
-    checks = {"blanks": blanks, "other-blanks": other_blanks, "forecast": forecast}
+    checks = {
+        "blanks": blanks,
+        "other-blanks": other_blanks,
+        "blanks-by-age": blanks_by_age,
+        "forecast": forecast,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("check", choices=checks)

@@ -168,6 +168,13 @@ def small_domain(rng, scale):
     }
 
 
+def slope_by_domain(rng, scale):
+    """As blood pressure climbs faster with age in women than in men."""
+    frame = sample(rng, scale)
+    y = (0.3 + 0.6 * frame["g"]) * frame["x"] + noise(rng, frame)
+    return frame.assign(y=y), {"y": by(frame["x"])}
+
+
 def logistic_covariate(rng, scale):
     frame = sample(rng, scale)
     chance = expit(-0.8 + 0.8 * frame["x"] + 0.5 * frame["g"] + effects(rng, frame))
@@ -242,6 +249,9 @@ SCENARIOS = {
     "Top-coded amount": Scenario(top_coded_amount, "y ~ 1", ("y",), WITH_X),
     "Overdispersed count": Scenario(count, "y ~ 1", ("y",), WITH_X),
     "Small domain (6%)": Scenario(small_domain, "y ~ 1", ((1, "y"),), {**WITH_X, "by": "small"}),
+    "Slope that differs by domain": Scenario(
+        slope_by_domain, "y ~ 1", ((1, "y"),), {**WITH_X, "by": "g"}
+    ),
     "Logistic, incomplete covariate": Scenario(
         logistic_covariate, "y ~ x + g", ("x",), {"family": "binomial"}
     ),

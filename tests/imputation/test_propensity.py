@@ -1,4 +1,4 @@
-"""Weighted means stay unbiased where the answer's slopes change with the weight."""
+"""Estimates stay unbiased where an answer's slopes change with the weight or the domain."""
 
 import numpy as np
 import pandas as pd
@@ -47,6 +47,43 @@ def test_a_weighted_mean_is_that_of_the_complete_data(answer, risk):
     found = survey.mean("y").to_frame().iloc[0]
     error = found["estimate"] - np.average(frame["y"], weights=frame["w"])
     assert abs(error) < 3 * np.sqrt(found["between"])
+
+
+@pytest.mark.parametrize("design", [WEIGHTED, Design()])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ 1", {"by": "group"}),
+        ("y ~ 1", {"where": "group == 'b'"}),
+        ("y ~ group", {}),
+        ("y ~ b", {}),
+    ],
+)
+def test_groups_keep_their_means_where_a_slope_differs_between_them(design, formula, options):
+    rng = np.random.default_rng(1)
+    frame = weighted_sample(rng, 20_000)
+    frame["b"] = (frame["group"] == "b").astype(int)
+    frame["y"] = frame.eval("b * x + noise")
+    incomplete = hide(frame, frame["x"], rng)
+    found, whole = (
+        svymi.fit(formula, data, design, auxiliary=["x"], m=20, seed=1, **options).to_frame()
+        for data in (incomplete, frame)
+    )
+    assert all(abs(found["estimate"] - whole["estimate"]) < 3 * np.sqrt(found["between"]))
+
+
+def test_each_column_is_crossed_with_its_own_score():
+    rng = np.random.default_rng(1)
+    frame = weighted_sample(rng, 20_000).assign(u=rng.normal(size=20_000))
+    frame["y"], frame["z"] = frame.eval("0.2 * w * x + noise"), frame.eval("0.2 * w * u")
+    frame["z"] += rng.normal(size=20_000)
+    incomplete = hide(frame, frame["x"], rng)
+    incomplete["z"] = hide(frame.assign(y=frame["z"]), frame["u"], rng)["y"]
+    survey = svymi.impute(incomplete, WEIGHTED, ["y", "z", "x", "u"], m=20, seed=1)
+    for name in ("y", "z"):
+        found = survey.mean(name).to_frame().iloc[0]
+        error = found["estimate"] - np.average(frame[name], weights=frame["w"])
+        assert abs(error) < 3 * np.sqrt(found["between"])
 
 
 def test_a_column_that_a_rule_leaves_out_is_not_in_the_score():

@@ -43,7 +43,9 @@ def variance_bias(
     active = np.array(
         sorted(set.intersection(*(set(plan.targets[s].layout.active) for s in sources)))
     )
-    matrix = plan.features.matrix(plan.observed | values)[:, active]
+    matrix = plan.targets[sources[0]].scored(plan.features.matrix(plan.observed | values))[
+        :, active
+    ]
     (outcomes,) = request.arrays(data, 0, plan.rows)
     outcomes = np.where(np.isnan(variable.observed()[plan.rows, None]), np.nan, outcomes)
     models = [WorkingModel.fit(plan.hierarchy, matrix, outcome) for outcome in outcomes.T]

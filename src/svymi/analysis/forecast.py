@@ -51,14 +51,15 @@ def forecast(study: Study, plan: Plan, request: Request, outcome: tuple[str, ...
 
 def _closed_form(study: Study, plan: Plan, request: Request, name: str) -> Floats:
     data, sample = study.data, study.first_sample
-    matrix = plan.features.matrix(plan.observed)[:, plan.targets[name].layout.active]
+    target = plan.targets[name]
+    matrix = target.scored(plan.features.matrix(plan.observed))[:, target.layout.active]
     parts = request.domains.partition(0, sample.weights)
     analysed = np.sort(np.concatenate(parts))
     responses, *rest = request.arrays(data, 0, analysed)
     predictors, offset = rest or (np.ones((len(analysed), 1)), np.zeros(len(analysed)))
     outcomes = np.full((len(plan.rows), responses.size // len(analysed)), np.nan)
     outcomes[np.searchsorted(plan.rows, analysed)] = responses.reshape(len(analysed), -1)
-    outcomes[plan.targets[name].missing] = np.nan
+    outcomes[target.missing] = np.nan
     fractions = np.full((len(parts), outcomes.shape[1], predictors.shape[1]), np.nan)
     for level, outcome in enumerate(outcomes.T):
         forecaster = _Forecaster(

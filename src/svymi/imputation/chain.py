@@ -206,5 +206,6 @@ class _FittedValues:
 
     def predict(self, exog: Any = None) -> Floats:
         sampler, rng = self.sampler, np.random.default_rng(0)
-        rows, model = sampler.rows(np.arange(len(sampler.matrix))), sampler.state.models[self.name]
+        rows = sampler.rows(self.name, np.arange(len(sampler.matrix)))
+        model = sampler.state.models[self.name]
         return np.mean([model.draw(rows, rng) for _ in range(DRAWS_FOR_FITTED_VALUES)], axis=0)

@@ -19,8 +19,6 @@ Values: TypeAlias = Mapping[str, Floats]
 WEIGHT = "\0weight"
 # The keys of its totals begin so, and end with the name of a level.
 GROUP_WEIGHT = "\0total weight of "
-# The key of a column's propensity score begins so, and ends with the column's name.
-PROPENSITY = "\0propensity of "
 
 
 class Encoder(Protocol):
@@ -117,12 +115,21 @@ class GroupWeight:
         return values[self.columns[0]][:, None]
 
 
-class Propensity(Linear):
-    """A score for how likely an answer is to be missing."""
+class Propensity:
+    """Ones, which hold the place of a score that each column has for itself."""
+
+    columns = (WEIGHT,)
+    width = 1
+
+    def encode(self, values: Values) -> Floats:
+        return np.ones((len(values[WEIGHT]), 1))
 
 
 class WeightScore(NormalScore):
-    """A curve in the weight, for the columns that have a propensity."""
+    """A curve in the weight, for the columns that have a propensity score."""
+
+
+PROPENSITY_TERMS = (Propensity, WeightScore)
 
 
 @dataclass(frozen=True, eq=False)

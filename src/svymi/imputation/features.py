@@ -13,6 +13,7 @@ import numpy as np
 from svymi.arrays import Floats, blocks
 from svymi.errors import SvymiError
 from svymi.imputation.encoders import (
+    PROPENSITY_TERMS,
     WEIGHT,
     Bend,
     Encoder,
@@ -20,7 +21,6 @@ from svymi.imputation.encoders import (
     Indicators,
     Propensity,
     Values,
-    WeightScore,
 )
 
 MAX_FEATURES = 1500
@@ -28,8 +28,9 @@ MAX_FEATURES = 1500
 SLOPE_PRIOR_SD, CELL_PRIOR_SD = 10.0, 2.5
 # Narrower still for terms that only refine a model, so that they cost a rare answer little.
 GROUP_WEIGHT_PRIOR_SD, BEND_PRIOR_SD, PROPENSITY_PRIOR_SD = 1.0, 0.25, 0.25
-# More curves share the prior variance of this many, or they would overfit a small sample.
-BENDS_AT_FULL_PRIOR = 4
+# More curves, or more products with a score, share the prior variance of this many, or they would
+# overfit a small sample.
+TERMS_AT_FULL_PRIOR = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +57,13 @@ class Features:
             return any(incomplete.intersection(encoder.columns) for encoder in encoders)
 
         self.blocks: list[Block] = []
-        prior_sds, seen = [SLOPE_PRIOR_SD], set()
+        prior_sds, seen, counted = [SLOPE_PRIOR_SD], set(), 1
         for encoders in sorted(products, key=changes):
             width = int(np.prod([encoder.width for encoder in encoders], dtype=float))
             if width and frozenset(encoders) not in seen:
-                if len(prior_sds) + width > MAX_FEATURES:
+                # The user cannot foresee whether the data will call for a propensity's terms.
+                counted += 0 if isinstance(encoders[0], PROPENSITY_TERMS) else width
+                if counted > MAX_FEATURES:
                     raise SvymiError(
                         f"The imputation model would have over {MAX_FEATURES:,} predictor columns. "
                         "Use fewer columns or planned domains, or group the levels of large ones."
@@ -70,8 +73,10 @@ class Features:
                 self.blocks.append(Block(frozenset(encoders), encoders, span))
                 prior_sds += [_prior_sd(encoders)] * width
         self.prior_sd = np.array(prior_sds)
-        bends = [block.span.start for block in self.blocks if isinstance(block.ordered[0], Bend)]
-        self.prior_sd[bends] /= np.sqrt(max(1, len(bends) / BENDS_AT_FULL_PRIOR))
+        for kind in (Bend, Propensity):
+            spans = [block.span for block in self.blocks if isinstance(block.ordered[0], kind)]
+            for span in spans:
+                self.prior_sd[span] /= np.sqrt(max(1, len(spans) / TERMS_AT_FULL_PRIOR))
         self.width = len(prior_sds)
         self.settled = next((b.span.start for b in self.blocks if changes(b.ordered)), self.width)
 
@@ -94,7 +99,7 @@ def _prior_sd(encoders: tuple[Encoder, ...]) -> float:
             return BEND_PRIOR_SD
         case (GroupWeight(),):
             return GROUP_WEIGHT_PRIOR_SD
-        case (Propensity(), _) | (WeightScore(),):
+        case (first, *_) if isinstance(first, PROPENSITY_TERMS):
             return PROPENSITY_PRIOR_SD
         case (Indicators(),) | (_, _, *_):
             return CELL_PRIOR_SD

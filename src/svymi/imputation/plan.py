@@ -91,5 +91,4 @@ def make_plan(
     hierarchy = read_hierarchy(frame, sample, specification.clusters, counted)
     columns |= group_weights(hierarchy, columns[WEIGHT].values)
     builder = TargetBuilder(specification, columns, hierarchy)
-    columns |= builder.propensities
     return Plan(rows, columns, hierarchy, builder.features, builder.gates, builder.targets())

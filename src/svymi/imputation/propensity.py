@@ -1,9 +1,9 @@
 """Scores that tell the rows which lack an answer from those which gave it.
 
-A weighted mean is unbiased if the residuals of the missing rows have a weighted sum of zero. A
-slope that changes with the weight, the weight's own among them, spoils that only along the
-direction in which missing and observed rows differ. So one term, weight × score, does the work of
-weight × every predictor.
+A domain's mean is unbiased if the residuals of its missing rows have a weighted sum of zero. A
+slope that changes with the domain or the weight spoils that only along the direction in which
+missing and observed rows differ. So crossing them with one score does the work of crossing them
+with every predictor. The same holds for the terms of a regression.
 """
 
 import numpy as np
@@ -24,14 +24,16 @@ def propensity_score(
 
     None if they add nothing to the other predictors, by an F test.
     """
+    tested, spare = np.count_nonzero(scored), len(observed) + len(missing) - len(scored)
+    if min(tested, spare) < 1:
+        return None
     asked = predictors[np.concatenate([observed, missing])]
     # The ridge of one row's worth keeps collinear predictors harmless.
     gram, moment = asked.T @ asked + np.eye(len(scored)), predictors[missing].sum(axis=0)
     slopes = np.linalg.solve(gram, moment)
     without = np.linalg.solve(gram[np.ix_(~scored, ~scored)], moment[~scored])
     gained, left = moment @ slopes - moment[~scored] @ without, len(missing) - moment @ slopes
-    tested, spare = np.count_nonzero(scored), len(asked) - len(scored)
-    if spare < 1 or gained / tested <= left / spare * stats.f.isf(SIGNIFICANCE, tested, spare):
+    if gained / tested <= left / spare * stats.f.isf(SIGNIFICANCE, tested, spare):
         return None
     direction = slopes * scored
     among_asked = asked @ direction

@@ -49,7 +49,9 @@ class Sampler:
         gates = revealing_gates(self.plan.gates.values(), name, target.missing)
         evidence = [Evidence.draw(gate, self.values, target.missing[asked], rng) for gate in gates]
         if not (evidence or target.outcomes):
-            draws[asked] = model.draw(self.rows(target.missing[asked]), rng) if len(asked) else []
+            draws[asked] = (
+                model.draw(self.rows(name, target.missing[asked]), rng) if len(asked) else []
+            )
             return draws
         for part in (asked[rows] for rows in blocks(len(asked))):
             draws[part] = self._guided_draw(target, target.missing[part], evidence)
@@ -62,8 +64,10 @@ class Sampler:
             values = {column: self.values[column][rows] for column in block.columns}
             self.matrix[rows, block.span] = block.encode(values)
 
-    def rows(self, positions: Ints) -> Rows:
-        return Rows(self.matrix, self.plan.hierarchy.cluster).take(positions)
+    def rows(self, name: str, positions: Ints) -> Rows:
+        """Some rows' predictors, as a column's model reads them."""
+        matrix = self.plan.targets[name].scored(self.matrix.take(positions, axis=0), positions)
+        return Rows(matrix, self.plan.hierarchy.cluster[positions])
 
     def _training(self, target: Target) -> Training:
         name, hierarchy = target.name, self.plan.hierarchy
@@ -75,7 +79,7 @@ class Sampler:
             known: Ints = np.flatnonzero(~np.isnan(values))
             self._answers[name] = known, Answers(values[known], hierarchy.cluster[known], hierarchy)
         known, answers = self._answers[name]
-        training = Training(answers, self.matrix.take(known, axis=0), self.plan.features.settled)
+        training = Training(answers, self.rows(name, known).matrix, self.plan.features.settled)
         if target.steady:
             self._trainings[name] = training
         return training
@@ -87,7 +91,7 @@ class Sampler:
         """
         name, rng = target.name, self.state.rng
         repeated = np.tile(rows, PROPOSALS + 1)
-        candidates = self.rows(repeated)
+        candidates = self.rows(name, repeated)
         own = self.state.models[name]
         proposed = own.draw(candidates, rng, WIDEN)
         current = self.values[name][rows]
@@ -99,9 +103,8 @@ class Sampler:
             candidates, proposed, WIDEN
         )
         scores -= np.log(rng.standard_exponential(len(repeated)))
-        for block in self._blocks[name]:
-            candidates.matrix[:, block.span] = block.encode(values)
         for outcome in target.outcomes:
+            candidates = self._rows_with(outcome, repeated, name, values)
             # A skipped outcome says nothing, so any one value may stand in for it at no weight.
             answered = ~np.isnan(values[outcome])
             answers = np.where(answered, values[outcome], np.nanmax(self.values[outcome]))
@@ -110,6 +113,14 @@ class Sampler:
             scores += follow_ups.log_likelihood(values, repeated)
         best = scores.reshape(PROPOSALS + 1, -1).argmax(axis=0)
         return proposed[best * len(rows) + np.arange(len(rows))]
+
+    def _rows_with(self, outcome: str, positions: Ints, name: str, values: Values) -> Rows:
+        """An outcome's predictors, had the named column these values."""
+        matrix = self.matrix.take(positions, axis=0)
+        for block in self._blocks[name]:
+            matrix[:, block.span] = block.encode(values)
+        matrix = self.plan.targets[outcome].scored(matrix, positions)
+        return Rows(matrix, self.plan.hierarchy.cluster[positions])
 
 
 def start_chain(plan: Plan, rng: np.random.Generator) -> ChainState:

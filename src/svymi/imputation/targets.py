@@ -9,7 +9,7 @@ import numpy as np
 
 from svymi.arrays import Floats, Ints
 from svymi.data.columns import Column
-from svymi.imputation.encoders import PROPENSITY, WEIGHT, Bend, Propensity, WeightScore
+from svymi.imputation.encoders import PROPENSITY_TERMS, WEIGHT, Bend, Propensity
 from svymi.imputation.features import Block, Features
 from svymi.imputation.gates import read_gates
 from svymi.imputation.models.choice import Choice, choose_model
@@ -31,6 +31,8 @@ class Target:
         predictors: The columns whose association with it the model keeps.
         outcomes: Those whose likelihood weights its draws, instead of predicting it.
         steady: None of its predictors is ever imputed, so their sums need computing only once.
+        score: Each row's propensity score, if it has one.
+        score_spans: The features that hold the score's place.
     """
 
     name: str
@@ -40,6 +42,15 @@ class Target:
     predictors: frozenset[str]
     outcomes: tuple[str, ...]
     steady: bool
+    score: Floats | None
+    score_spans: tuple[slice, ...]
+
+    def scored(self, matrix: Floats, rows: Ints | slice = slice(None)) -> Floats:
+        """Put its score into these rows of the shared features, in place."""
+        if self.score is not None:
+            for span in self.score_spans:
+                matrix[:, span] *= self.score[rows, None]
+        return matrix
 
 
 class TargetBuilder:
@@ -66,14 +77,11 @@ class TargetBuilder:
         self.features = Features(products, self.incomplete)
         modelled = (name for name in columns if name in self.incomplete or name in self.outcomes)
         self.choices = {name: self._choice(name) for name in modelled}
-        self.propensities = {column.name: column for column in self._propensities()}
-        products += [
-            (Propensity((key,), 0, 1), self.terms.main[WEIGHT]) for key in self.propensities
-        ]
-        if self.propensities:
-            products.append((WeightScore.of(columns[WEIGHT]),))
+        self.scores = dict(self._scores())
         if any(choice.curved for choice in self.choices.values()):
             products += self.terms.bends()
+        if self.scores:
+            products += self.terms.propensity_terms()
         self.features = Features(products, self.incomplete)
 
     def targets(self) -> dict[str, Target]:
@@ -86,15 +94,25 @@ class TargetBuilder:
 
     def _target(self, name: str) -> Target:
         outcomes, choice = self._outcomes(name), self.choices[name]
-        blocks = self._blocks(name, choice.curved)
-        active, _ = _features_and_columns([*blocks, *self._propensity_blocks(name)])
-        _, used = _features_and_columns(blocks)
+        blocks = self._blocks(name, choice.curved, scored=name in self.scores)
+        active, used = _features_and_columns(blocks)
+        spans = tuple(b.span for b in blocks if isinstance(b.ordered[0], Propensity))
         layout = Layout(self.hierarchy, self.features.width, active, self.features.prior_sd[active])
         steady = not used & self.incomplete and not (outcomes and name in self.incomplete)
         # A constant column makes no feature, yet it is in the model.
         constant = {other for other, encoder in self.terms.main.items() if not encoder.width}
         predictors = used.union(outcomes, constant, self._follow_ups(name)) - self.design
-        return Target(name, choice, layout, self.missing[name], predictors, outcomes, steady)
+        return Target(
+            name,
+            choice,
+            layout,
+            self.missing[name],
+            predictors,
+            outcomes,
+            steady,
+            self.scores.get(name),
+            spans,
+        )
 
     def _outcomes(self, name: str) -> tuple[str, ...]:
         return () if name in self.specification.imputers else self.outcomes.get(name, ())
@@ -102,12 +120,12 @@ class TargetBuilder:
     def _follow_ups(self, name: str) -> list[str]:
         return [other for other, gate in self.gates.items() if name in gate.upstream]
 
-    def _blocks(self, name: str, curved: bool) -> list[Block]:
+    def _blocks(self, name: str, curved: bool = False, scored: bool = False) -> list[Block]:
         # A follow-up is empty exactly where its gate is shut, so it would freeze the gate's draws.
         barred = {name, *self._outcomes(name), *self._follow_ups(name)}
         if name in self.specification.imputers:
             barred.update(self.terms.group_weights)
-        left_out = (Propensity, WeightScore) if curved else (Propensity, WeightScore, Bend)
+        left_out = (() if curved else (Bend,)) + (() if scored else PROPENSITY_TERMS)
         blocks = [
             block
             for block in self.features.blocks
@@ -120,19 +138,14 @@ class TargetBuilder:
             return [b for b in blocks if b.columns <= self.design.union(allowed)]
         return blocks
 
-    def _propensity_blocks(self, name: str) -> list[Block]:
-        own = self.features.using(PROPENSITY + name)
-        curve = [b for b in self.features.blocks if isinstance(b.ordered[0], WeightScore)]
-        return own + curve if own else []
-
-    def _propensities(self) -> Iterator[Column]:
-        if not np.ptp(self.columns[WEIGHT].values):
+    def _scores(self) -> Iterator[tuple[str, Floats]]:
+        if not any(self.terms.propensity_terms()):
             return
         uncrossed = self.terms.uncrossed(self.features)
         matrix = self.features.matrix({name: c.values for name, c in self.columns.items()})
         for name in self.choices:
             if name in self.incomplete and name not in self.specification.imputers:
-                blocks = [b for b in self._blocks(name, curved=False) if len(b.ordered) == 1]
+                blocks = [b for b in self._blocks(name) if len(b.ordered) == 1]
                 active, _ = _features_and_columns(blocks)
                 wanted, _ = _features_and_columns([b for b in blocks if b.columns <= uncrossed])
                 observed = np.flatnonzero(~np.isnan(self.columns[name].values))
@@ -140,7 +153,7 @@ class TargetBuilder:
                     matrix[:, active], np.isin(active, wanted[1:]), observed, self.missing[name]
                 )
                 if score is not None:
-                    yield Column(PROPENSITY + name, score)
+                    yield name, score
 
     def _choice(self, name: str) -> Choice:
         column, rule = self.columns[name], self.specification.rule(name)
@@ -164,7 +177,7 @@ class TargetBuilder:
 
     def _residuals(self, name: str, observed: Ints) -> Floats:
         """Of least squares on some rows, complete ones if there are enough."""
-        active, used = _features_and_columns(self._blocks(name, curved=False))
+        active, used = _features_and_columns(self._blocks(name))
         rows = observed[:: max(1, len(observed) // ROWS_TO_JUDGE_NORMALITY)]
         gaps = sum(
             (np.isnan(self.columns[other].values[rows]) for other in used), np.zeros(len(rows))

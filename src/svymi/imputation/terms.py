@@ -20,8 +20,10 @@ from svymi.imputation.encoders import (
     Indicators,
     Linear,
     NormalScore,
+    Propensity,
     Skipped,
     Transformed,
+    WeightScore,
 )
 from svymi.imputation.features import Features
 from svymi.imputation.models.choice import look_normal, looks_coded
@@ -61,30 +63,31 @@ class Terms:
             for name in specification.columns
             if isinstance(self.main[name], Linear) and _is_skewed(columns[name])
         }
+        self._weight = [self.main[WEIGHT]] if np.ptp(columns[WEIGHT].values) else []
+        self._conditions = [condition(text, columns) for text in specification.conditions]
         self._transformed: dict[Factor, Transformed] = {}
 
     def products(self) -> Iterator[tuple[Encoder, ...]]:
         specification = self._specification
-        weight = [self.main[WEIGHT]] if np.ptp(self._columns[WEIGHT].values) else []
         yield from ((self.main[name],) for name in specification.columns)
         yield from ((score,) for score in self.scores.values())
         yield from ((Skipped((name,)),) for name, rule in specification.rules.items() if rule.when)
-        yield from _with_margins(weight)
+        yield from _with_margins(self._weight)
         yield from ((GroupWeight((name,)),) for name in self.group_weights)
-        # Rubin's variance is right for an estimate whose weights are among the predictors (Kim).
-        conditions = [condition(text, self._columns) for text in specification.conditions]
-        for grouping in specification.domains:
-            yield from _with_margins(
-                [*(self.main[name] for name in grouping), *conditions, *weight]
-            )
-        yield from _with_margins([*conditions, *weight])
+        yield from self._of_means()
         for formula in specification.analyses:
-            for name in formula.columns:
-                yield from _with_margins([self.main[name], *weight])
-            for term in formula.terms:
-                yield from _with_margins([*map(self._encoder, term), *conditions])
+            yield from self._of_analysis(formula, formula.columns)
         for formula in specification.formulas.values():
             yield from self.products_of(formula)
+
+    def propensity_terms(self) -> Iterator[tuple[Encoder, ...]]:
+        """What a column's model gains along with a propensity score."""
+        score = Propensity()
+        yield from ((score, *product) for product in self._of_means())
+        for formula in self._specification.analyses:
+            yield from ((score, *p) for p in self._of_analysis(formula, formula.predictors))
+        if self._weight:
+            yield (WeightScore.of(self._columns[WEIGHT]),)
 
     def bends(self) -> Iterator[tuple[Encoder, ...]]:
         """A curve for each number that has three values or more."""
@@ -96,17 +99,36 @@ class Terms:
                     yield (Bend.of(column),)
 
     def uncrossed(self, features: Features) -> set[str]:
-        """The weight, and the columns whose slopes cannot yet change with it."""
-        present = {block.encoders for block in features.blocks}
+        """The weight, and the columns whose slopes a planned estimate needs crossed further."""
+        specification, present = self._specification, {block.encoders for block in features.blocks}
+        regressions = [formula for formula in specification.analyses if formula.predictors]
         return {WEIGHT} | {
             name
-            for name in self._specification.columns
-            if frozenset({self.main[name], self.main[WEIGHT]}) not in present
+            for name in specification.columns
+            if any(name not in formula.columns for formula in regressions)
+            or any(frozenset({self.main[name], *p}) not in present for p in self._of_means())
         }
 
     def products_of(self, formula: Formula) -> Iterator[tuple[Encoder, ...]]:
         for term in formula.terms:
             yield from _with_margins([self._encoder(factor) for factor in term])
+
+    def _of_means(self) -> Iterator[tuple[Encoder, ...]]:
+        """The products that span the weights of the planned means, overall and in each domain.
+
+        Rubin's variance is right for an estimate whose weights are among the predictors (Kim).
+        """
+        for grouping in (*self._specification.domains, ()):
+            groups = (self.main[name] for name in grouping)
+            yield from _with_margins([*groups, *self._conditions, *self._weight])
+
+    def _of_analysis(
+        self, formula: Formula, weighted: Iterable[str]
+    ) -> Iterator[tuple[Encoder, ...]]:
+        for name in weighted:
+            yield from _with_margins([self.main[name], *self._weight])
+        for term in formula.terms:
+            yield from _with_margins([*map(self._encoder, term), *self._conditions])
 
     def _encoder(self, factor: Factor) -> Encoder:
         if factor.is_column or factor.is_category:
