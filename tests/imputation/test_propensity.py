@@ -86,6 +86,18 @@ def test_each_column_is_crossed_with_its_own_score():
         assert abs(error) < 3 * np.sqrt(found["between"])
 
 
+@pytest.mark.parametrize(("name", "crossed"), [("y", [[], ["a"], ["b"]]), ("a", [[]])])
+def test_only_its_outcome_is_crossed_with_a_regressions_terms(name, crossed):
+    rng = np.random.default_rng(1)
+    frame = weighted_sample(rng, 500).assign(a=rng.normal(size=500), b=rng.normal(size=500))
+    frame["y"] = frame.eval("a + b + noise")
+    frame[name] = frame[name].mask(frame["x"] > rng.normal(size=500))
+    chain = svymi.SurveyMICEData(frame, WEIGHTED, ["y", "a", "b", "x"], analyses="y ~ a + b", rng=1)
+    plan = chain._sampler.plan
+    blocks = [b for b in plan.features.blocks if b.span in plan.targets[name].score_spans]
+    assert [sorted(b.columns.intersection(frame)) for b in blocks] == crossed
+
+
 def test_a_column_that_a_rule_leaves_out_is_not_in_the_score():
     rng = np.random.default_rng(1)
     frame = weighted_sample(rng, 500).eval("y = w * x + noise")

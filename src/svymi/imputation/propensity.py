@@ -25,7 +25,7 @@ def propensity_score(
     None if they add nothing to the other predictors, by an F test.
     """
     tested, spare = np.count_nonzero(scored), len(observed) + len(missing) - len(scored)
-    if min(tested, spare) < 1:
+    if not tested or spare < 1:
         return None
     asked = predictors[np.concatenate([observed, missing])]
     # The ridge of one row's worth keeps collinear predictors harmless.

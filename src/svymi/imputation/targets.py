@@ -80,8 +80,8 @@ class TargetBuilder:
         self.scores = dict(self._scores())
         if any(choice.curved for choice in self.choices.values()):
             products += self.terms.bends()
-        if self.scores:
-            products += self.terms.propensity_terms()
+        for name in self.scores:
+            products += self.terms.propensity_terms(name)
         self.features = Features(products, self.incomplete)
 
     def targets(self) -> dict[str, Target]:
@@ -125,11 +125,13 @@ class TargetBuilder:
         barred = {name, *self._outcomes(name), *self._follow_ups(name)}
         if name in self.specification.imputers:
             barred.update(self.terms.group_weights)
-        left_out = (() if curved else (Bend,)) + (() if scored else PROPENSITY_TERMS)
+        left_out = (*PROPENSITY_TERMS, *(() if curved else (Bend,)))
+        own = set(map(frozenset, self.terms.propensity_terms(name))) if scored else set()
         blocks = [
             block
             for block in self.features.blocks
-            if not block.columns & barred and not isinstance(block.ordered[0], left_out)
+            if not block.columns & barred
+            and (block.encoders in own or not isinstance(block.ordered[0], left_out))
         ]
         if name in self.specification.formulas:
             wanted = set(map(frozenset, self.terms.products_of(self.specification.formulas[name])))
@@ -139,21 +141,21 @@ class TargetBuilder:
         return blocks
 
     def _scores(self) -> Iterator[tuple[str, Floats]]:
-        if not any(self.terms.propensity_terms()):
+        drawn = (n for n in self.choices if n in self.incomplete - set(self.specification.imputers))
+        if not (names := [name for name in drawn if self.terms.propensity_terms(name)]):
             return
-        uncrossed = self.terms.uncrossed(self.features)
         matrix = self.features.matrix({name: c.values for name, c in self.columns.items()})
-        for name in self.choices:
-            if name in self.incomplete and name not in self.specification.imputers:
-                blocks = [b for b in self._blocks(name) if len(b.ordered) == 1]
-                active, _ = _features_and_columns(blocks)
-                wanted, _ = _features_and_columns([b for b in blocks if b.columns <= uncrossed])
-                observed = np.flatnonzero(~np.isnan(self.columns[name].values))
-                score = propensity_score(
-                    matrix[:, active], np.isin(active, wanted[1:]), observed, self.missing[name]
-                )
-                if score is not None:
-                    yield name, score
+        for name in names:
+            uncrossed = self.terms.uncrossed(name, self.features)
+            blocks = [b for b in self._blocks(name) if len(b.ordered) == 1]
+            active, _ = _features_and_columns(blocks)
+            wanted, _ = _features_and_columns([b for b in blocks if b.columns <= uncrossed])
+            observed = np.flatnonzero(~np.isnan(self.columns[name].values))
+            score = propensity_score(
+                matrix[:, active], np.isin(active, wanted[1:]), observed, self.missing[name]
+            )
+            if score is not None:
+                yield name, score
 
     def _choice(self, name: str) -> Choice:
         column, rule = self.columns[name], self.specification.rule(name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -64,6 +64,8 @@ class Terms:
             if isinstance(self.main[name], Linear) and _is_skewed(columns[name])
         }
         self._weight = [self.main[WEIGHT]] if np.ptp(columns[WEIGHT].values) else []
+        self._propensity = Propensity()
+        self._weight_curve = [(WeightScore.of(columns[WEIGHT]),)] if self._weight else []
         self._conditions = [condition(text, columns) for text in specification.conditions]
         self._transformed: dict[Factor, Transformed] = {}
 
@@ -76,18 +78,20 @@ class Terms:
         yield from ((GroupWeight((name,)),) for name in self.group_weights)
         yield from self._of_means()
         for formula in specification.analyses:
-            yield from self._of_analysis(formula, formula.columns)
+            for name in formula.columns:
+                yield from _with_margins([self.main[name], *self._weight])
+            yield from self._of_regression(formula)
         for formula in specification.formulas.values():
             yield from self.products_of(formula)
 
-    def propensity_terms(self) -> Iterator[tuple[Encoder, ...]]:
-        """What a column's model gains along with a propensity score."""
-        score = Propensity()
-        yield from ((score, *product) for product in self._of_means())
-        for formula in self._specification.analyses:
-            yield from ((score, *p) for p in self._of_analysis(formula, formula.predictors))
-        if self._weight:
-            yield (WeightScore.of(self._columns[WEIGHT]),)
+    def propensity_terms(self, name: str) -> list[tuple[Encoder, ...]]:
+        """What a column's model gains along with a propensity score.
+
+        A regression's terms go to its outcome alone. In a small sample they would flatten the
+        slope of an incomplete covariate.
+        """
+        crossed = chain(self._of_means(), *map(self._of_regression, self._regressions_on(name)))
+        return [*((self._propensity, *product) for product in crossed), *self._weight_curve]
 
     def bends(self) -> Iterator[tuple[Encoder, ...]]:
         """A curve for each number that has three values or more."""
@@ -98,15 +102,14 @@ class Terms:
                 if ((observed.min() < observed) & (observed < observed.max())).any():
                     yield (Bend.of(column),)
 
-    def uncrossed(self, features: Features) -> set[str]:
-        """The weight, and the columns whose slopes a planned estimate needs crossed further."""
-        specification, present = self._specification, {block.encoders for block in features.blocks}
-        regressions = [formula for formula in specification.analyses if formula.predictors]
+    def uncrossed(self, name: str, features: Features) -> set[str]:
+        """The weight, and the predictors that a planned estimate of this column needs crossed."""
+        present = {block.encoders for block in features.blocks}
         return {WEIGHT} | {
-            name
-            for name in specification.columns
-            if any(name not in formula.columns for formula in regressions)
-            or any(frozenset({self.main[name], *p}) not in present for p in self._of_means())
+            other
+            for other in self._specification.columns
+            if any(other not in formula.columns for formula in self._regressions_on(name))
+            or any(frozenset({self.main[other], *p}) not in present for p in self._of_means())
         }
 
     def products_of(self, formula: Formula) -> Iterator[tuple[Encoder, ...]]:
@@ -122,11 +125,11 @@ class Terms:
             groups = (self.main[name] for name in grouping)
             yield from _with_margins([*groups, *self._conditions, *self._weight])
 
-    def _of_analysis(
-        self, formula: Formula, weighted: Iterable[str]
-    ) -> Iterator[tuple[Encoder, ...]]:
-        for name in weighted:
-            yield from _with_margins([self.main[name], *self._weight])
+    def _regressions_on(self, outcome: str) -> list[Formula]:
+        analyses = self._specification.analyses
+        return [f for f in analyses if f.predictors and outcome in f.outcome.columns]
+
+    def _of_regression(self, formula: Formula) -> Iterator[tuple[Encoder, ...]]:
         for term in formula.terms:
             yield from _with_margins([*map(self._encoder, term), *self._conditions])
 
