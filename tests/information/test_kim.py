@@ -12,6 +12,12 @@ from svymi.information.kim import WorkingModel
 UNPLANNED = {"rules": {"y": svymi.Rule(predictors=[])}, "strict": False}
 
 
+def dense_covariance(hierarchy, ratios):
+    groups = hierarchy.groups()
+    shared = sum(r * (g[:, None] == g) for r, g in zip(ratios, groups, strict=True))
+    return np.eye(len(shared)) + shared
+
+
 @given(st.integers(0, 1000))
 def test_nested_sums_equal_the_dense_matrices(seed):
     rng, n = np.random.default_rng(seed), 40
@@ -20,9 +26,7 @@ def test_nested_sums_equal_the_dense_matrices(seed):
     seen, ratios = np.arange(n) % 3 > 0, rng.exponential(size=2)
     model = WorkingModel(hierarchy, x, np.zeros(2), seen, rng.normal(size=n), ratios)
 
-    v = np.eye(n) + sum(
-        r * (g[:, None] == g) for r, g in zip(ratios, hierarchy.groups(), strict=True)
-    )
+    v = dense_covariance(hierarchy, ratios)
     inverse = np.linalg.inv(v[seen][:, seen])
     to_beta = np.linalg.solve(x[seen].T @ inverse @ x[seen], x[seen].T @ inverse)
     predict = x[~seen] @ to_beta + v[~seen][:, seen] @ inverse @ (
@@ -34,6 +38,23 @@ def test_nested_sums_equal_the_dense_matrices(seed):
     assert_allclose(transfer[seen], predict.T @ alpha[~seen], atol=1e-9)
     assert model.covariance(alpha, transfer) == pytest.approx(
         model.residual_variance * alpha @ v @ transfer
+    )
+
+
+@given(st.integers(0, 1000))
+def test_the_between_variance_is_the_posterior_variance_under_the_priors(seed):
+    rng, n = np.random.default_rng(seed), 40
+    hierarchy = Hierarchy.build({name: rng.integers(3, size=n) for name in "ab"}, n)
+    seen, alpha = np.arange(n) % 3 > 0, rng.random(n)
+    # Only the prior says anything about the last predictor, which no observed row has.
+    x = np.column_stack([np.ones(n), rng.normal(size=n), rng.normal(size=n) * ~seen])
+    y, prior_sd = np.where(seen, rng.normal(size=n), np.nan), np.array([1000, 0.1, 0.25])
+    model = WorkingModel.fit(hierarchy, x, prior_sd, y)
+
+    v = dense_covariance(hierarchy, model.ratios) + (x * prior_sd**2) @ x.T
+    posterior = (v - v[:, seen] @ np.linalg.solve(v[seen][:, seen], v[seen]))[~seen][:, ~seen]
+    assert model.between_variance(model.transfer(alpha)) == pytest.approx(
+        model.residual_variance * alpha[~seen] @ posterior @ alpha[~seen], rel=1e-5
     )
 
 

@@ -15,7 +15,7 @@ from svymi.data.frames import Names
 from svymi.design.contract import Domain, Estimate
 from svymi.errors import SvymiError, require_choice
 from svymi.imputation.nested import Hierarchy
-from svymi.information.kim import WorkingModel
+from svymi.information.kim import FLAT_PRECISION, WorkingModel
 
 TOLERANCE = 0.05
 COLUMNS = ["ratio", "rubin_variance", "true_variance", "ratio_with_remedy", "remedy", "note"]
@@ -43,12 +43,11 @@ def variance_bias(
     active = np.array(
         sorted(set.intersection(*(set(plan.targets[s].layout.active) for s in sources)))
     )
-    matrix = plan.targets[sources[0]].scored(plan.features.matrix(plan.observed | values))[
-        :, active
-    ]
+    features = plan.targets[sources[0]].scored(plan.features.matrix(plan.observed | values))
+    matrix, prior_sd = features[:, active], plan.features.prior_sd[active]
     (outcomes,) = request.arrays(data, 0, plan.rows)
     outcomes = np.where(np.isnan(variable.observed()[plan.rows, None]), np.nan, outcomes)
-    models = [WorkingModel.fit(plan.hierarchy, matrix, outcome) for outcome in outcomes.T]
+    models = [WorkingModel.fit(plan.hierarchy, matrix, prior_sd, outcome) for outcome in outcomes.T]
     remedy = (
         f"domains={[domains.by if len(domains.by) > 1 else domains.by[0]]!r}" if domains.by else ""
     )
@@ -107,9 +106,7 @@ def _variances(
     explained = design_variance(
         domain, partial(estimator, model.predictions(strata)[inside, None])
     )[0]
-    rubin = (
-        explained + model.covariance(alpha, alpha, sampled) + model.covariance(transfer, transfer)
-    )
+    rubin = explained + model.covariance(alpha, alpha, sampled) + model.between_variance(transfer)
     return rubin, rubin + 2 * model.covariance(alpha, transfer, sampled)
 
 
@@ -120,5 +117,5 @@ def _with_domain(model: WorkingModel, inside: Ints, weights: Floats) -> WorkingM
     return replace(
         model,
         matrix=np.hstack([model.matrix, terms]),
-        precision=np.append(model.precision, model.precision[:1].repeat(2)),
+        precision=np.append(model.precision, [FLAT_PRECISION] * 2),
     )

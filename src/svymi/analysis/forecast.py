@@ -62,9 +62,8 @@ def _closed_form(study: Study, plan: Plan, request: Request, name: str) -> Float
     outcomes[target.missing] = np.nan
     fractions = np.full((len(parts), outcomes.shape[1], predictors.shape[1]), np.nan)
     for level, outcome in enumerate(outcomes.T):
-        forecaster = _Forecaster(
-            WorkingModel.fit(plan.hierarchy, matrix, outcome), request.family or families.Gaussian()
-        )
+        model = WorkingModel.fit(plan.hierarchy, matrix, target.layout.prior_sd, outcome)
+        forecaster = _Forecaster(model, request.family or families.Gaussian())
         for place, rows in enumerate(parts):
             if len(rows):
                 at = np.searchsorted(analysed, rows)
@@ -113,8 +112,7 @@ class _Forecaster:
         ):
             alpha = np.zeros(len(self.completed))
             alpha[inside] = coefficient * self.spread[inside]
-            transfer = model.transfer(alpha)
-            between = model.covariance(transfer, transfer)
+            between = model.between_variance(model.transfer(alpha))
             total = explained + model.local_variance(alpha, sampled) + between
             fractions.append(between / total if total else 0)
         return np.array(fractions)

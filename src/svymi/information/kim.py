@@ -16,6 +16,8 @@ from svymi.arrays import Floats, Mask
 from svymi.imputation.nested import Hierarchy, Level, cluster_effects, eliminate, marginal_terms
 from svymi.imputation.training import Answers, Training
 
+FLAT_PRECISION = 1e-6
+
 
 @dataclass(frozen=True, eq=False)
 class WorkingModel:
@@ -23,7 +25,7 @@ class WorkingModel:
 
     Attributes:
         ratios: Each level's variance over the residual variance, finest first.
-        precision: The prior precision of each coefficient, which keeps collinearity harmless.
+        precision: The prior precision of each coefficient, in units of the residual variance.
     """
 
     hierarchy: Hierarchy
@@ -34,9 +36,12 @@ class WorkingModel:
     ratios: Floats
 
     @classmethod
-    def fit(cls, hierarchy: Hierarchy, matrix: Floats, values: Floats) -> "WorkingModel":
+    def fit(
+        cls, hierarchy: Hierarchy, matrix: Floats, prior_sd: Floats, values: Floats
+    ) -> "WorkingModel":
         """Estimate the variance ratios by restricted maximum likelihood."""
-        observed, precision = ~np.isnan(values), np.full(matrix.shape[1], 1e-6)
+        # The values are not centred, so the intercept must be free.
+        observed, precision = ~np.isnan(values), np.append(FLAT_PRECISION, prior_sd[1:] ** -2)
         response = values[observed] - values[observed].mean()
         answers = Answers(response, hierarchy.cluster[observed], hierarchy)
         training = Training(
@@ -97,6 +102,12 @@ class WorkingModel:
     def covariance(self, left: Floats, right: Floats, levels: slice = slice(None)) -> float:
         """leftᵀV right, where V has the residual and the effects of some levels."""
         return self.residual_variance * float(left @ (right + self._shared(right, levels)))
+
+    def between_variance(self, transfer: Floats) -> float:
+        """dᵀVd, plus what the priors leave unknown about the predictors that d does not balance."""
+        unbalanced = transfer @ self.matrix
+        from_priors = self.residual_variance * float(unbalanced @ (unbalanced / self.precision))
+        return self.covariance(transfer, transfer) + from_priors
 
     def local_variance(self, alpha: Floats, levels: slice) -> float:
         """The variance of Σ αy over the missing rows, given the data and every coarser effect.
