@@ -96,7 +96,7 @@ class TargetBuilder:
         outcomes, choice = self._outcomes(name), self.choices[name]
         blocks = self._blocks(name, choice.curved, scored=name in self.scores)
         active, used = _features_and_columns(blocks)
-        spans = tuple(b.span for b in blocks if isinstance(b.ordered[0], Propensity))
+        spans = _joined([b.span for b in blocks if isinstance(b.ordered[0], Propensity)])
         layout = Layout(self.hierarchy, self.features.width, active, self.features.prior_sd[active])
         steady = not used & self.incomplete and not (outcomes and name in self.incomplete)
         # A constant column makes no feature, yet it is in the model.
@@ -197,3 +197,9 @@ def _features_and_columns(blocks: list[Block]) -> tuple[Ints, frozenset[str]]:
     """The positions of the intercept and the blocks' features, and the columns behind them."""
     active = np.concatenate([[0], *(np.arange(b.span.start, b.span.stop) for b in blocks)])
     return active, frozenset().union(*(block.columns for block in blocks))
+
+
+def _joined(spans: list[slice]) -> tuple[slice, ...]:
+    """Neighbours as one span, since each span costs a pass over the rows."""
+    starts, stops = {span.start for span in spans}, {span.stop for span in spans}
+    return tuple(map(slice, sorted(starts - stops), sorted(stops - starts)))
