@@ -94,7 +94,8 @@ def test_only_its_outcome_is_crossed_with_a_regressions_terms(name, crossed):
     frame[name] = frame[name].mask(frame["x"] > rng.normal(size=500))
     chain = svymi.SurveyMICEData(frame, WEIGHTED, ["y", "a", "b", "x"], analyses="y ~ a + b", rng=1)
     plan = chain._sampler.plan
-    blocks = [b for b in plan.features.blocks if b.span in plan.targets[name].score_spans]
+    scored = {at for span in plan.targets[name].score_spans for at in range(span.start, span.stop)}
+    blocks = [b for b in plan.features.blocks if b.span.start in scored]
     assert [sorted(b.columns.intersection(frame)) for b in blocks] == crossed
 
 
