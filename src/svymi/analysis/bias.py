@@ -43,8 +43,8 @@ def variance_bias(
     active = np.array(
         sorted(set.intersection(*(set(plan.targets[s].layout.active) for s in sources)))
     )
-    features = plan.targets[sources[0]].scored(plan.features.matrix(plan.observed | values))
-    matrix, prior_sd = features[:, active], plan.features.prior_sd[active]
+    target, prior_sd = plan.targets[sources[0]], plan.features.prior_sd[active]
+    matrix = target.scored(plan.features.matrix(plan.observed | values))[:, active]
     (outcomes,) = request.arrays(data, 0, plan.rows)
     outcomes = np.where(np.isnan(variable.observed()[plan.rows, None]), np.nan, outcomes)
     models = [WorkingModel.fit(plan.hierarchy, matrix, prior_sd, outcome) for outcome in outcomes.T]
