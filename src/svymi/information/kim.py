@@ -3,7 +3,8 @@
 An estimate is θ = αᵀy. With infinitely many imputations it becomes cᵀy, where c is zero on the
 missing rows and their α has moved to the rows that predict them. For d = c − α and the model's
 covariance V, the between-imputation variance is dᵀVd, and Rubin's variance is off by −2αᵀVd.
-Nested sums give all of these in time proportional to the number of rows.
+Priors on β with precisions Λ add dᵀXΛ⁻¹Xᵀd to the first. Nested sums give all of these in time
+proportional to the number of rows.
 """
 
 from dataclasses import dataclass
