@@ -16,8 +16,8 @@ from scipy import stats
 
 import svymi
 
-NAMCS = svymi.Design("cstratm", "cpsum", "patwt")
-NHANES = svymi.Design("sdmvstra", "sdmvpsu", "wtmec2yr")
+NAMCS = svymi.Design(strata="cstratm", psu="cpsum", weights="patwt")
+NHANES = svymi.Design(strata="sdmvstra", psu="sdmvpsu", weights="wtmec2yr")
 VISIT_COLUMNS = ["age_group", "sex", "region", "msa", "specialty"]
 MEASUREMENTS = ["poverty_ratio", "bp_systolic1", "total_chol", "waist_cm"]
 OTHER_ANSWERS = [

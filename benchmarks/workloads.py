@@ -16,7 +16,7 @@ from scipy.special import expit
 
 from svymi import Design, ImputedSurvey, ReplicateDesign, impute
 
-DESIGN = Design("stratum", "psu", "w")
+DESIGN = Design(strata="stratum", psu="psu", weights="w")
 PREDICTORS = ["x1", "x2", "x3", "x4", "x5"]
 NAMCS_COLUMNS = [
     *("race", "ethnicity", "payment", "tobacco", "time_md", "bp_systolic", "n_chronic", "diabetes"),
@@ -71,7 +71,7 @@ def namcs(path):
     visits = pd.read_csv(path)
 
     def work():
-        design = Design("cstratm", "cpsum", "patwt")
+        design = Design(strata="cstratm", psu="cpsum", weights="patwt")
         survey = impute(
             visits, design, NAMCS_COLUMNS, domains="specialty", clusters="phycode", seed=1
         )

@@ -9,9 +9,9 @@ from scipy.special import expit
 
 import svymi
 
-DESIGN = svymi.Design("stratum", "psu", "w")
-NAMCS = svymi.Design("cstratm", "cpsum", "patwt")
-NHANES = svymi.Design("sdmvstra", "sdmvpsu", "wtmec2yr")
+DESIGN = svymi.Design(strata="stratum", psu="psu", weights="w")
+NAMCS = svymi.Design(strata="cstratm", psu="cpsum", weights="patwt")
+NHANES = svymi.Design(strata="sdmvstra", psu="sdmvpsu", weights="wtmec2yr")
 ROOT = Path(__file__).parents[1]
 
 

@@ -17,12 +17,12 @@ FOLDER = Path(__file__).parent / "reference"
 R = json.loads((FOLDER / "results.json").read_text())
 REPLICATES = ("w", r"r\d+")
 DESIGNS = {
-    "clustered": Design("stratum", "psu", "w"),
-    "stratified": Design("stratum", None, "w"),
-    "unstratified": Design(None, "unit", "w"),
-    "fpc": Design("stratum", "psu", "w", "population"),
+    "clustered": Design(strata="stratum", psu="psu", weights="w"),
+    "stratified": Design(strata="stratum", weights="w"),
+    "unstratified": Design(psu="unit", weights="w"),
+    "fpc": Design(strata="stratum", psu="psu", weights="w", fpc="population"),
     **{
-        rule: Design("lonely", "unit", "w", lonely_psu=rule)
+        rule: Design(strata="lonely", psu="unit", weights="w", lonely_psu=rule)
         for rule in ("certainty", "adjust", "average")
     },
     **{name: ReplicateDesign(*REPLICATES, name) for name in ("brr", "jk1", "bootstrap", "sdr")},

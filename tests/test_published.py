@@ -62,7 +62,7 @@ def test_scf_net_worth():
 
 def test_the_unexamined_of_an_xpt_file_have_no_weight():
     people = pd.read_sas(real_file("DEMO_J.xpt.gz"), format="xport", encoding=None)
-    survey = complete(people, svymi.Design("SDMVSTRA", "SDMVPSU", "WTMEC2YR"))
+    survey = complete(people, svymi.Design(strata="SDMVSTRA", psu="SDMVPSU", weights="WTMEC2YR"))
     assert survey.mean("RIDAGEYR").to_frame()["n"].item() == 9254 - 550
 
 

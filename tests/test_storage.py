@@ -7,7 +7,7 @@ import pytest
 from samples import DESIGN, refused, simulated, with_blanks
 
 import svymi
-from svymi import storage
+from svymi.storage import files as storage
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -95,11 +95,8 @@ def test_no_code_in_a_file_is_run(path, tmp_path):
         }
 
     rewrite_metadata(path, plant)
-    survey = svymi.load(path)
-    survey.mean("y")
-    for needs_the_model in (lambda: survey.extend(1), lambda: survey.variance_bias("y")):
-        with refused("your own code"):
-            needs_the_model()
+    with refused("open"):
+        svymi.load(path)
     assert not marker.exists()
 
 

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
@@ -16,3 +17,9 @@ ROWS_IN_CACHE = 8192
 def blocks(size: int) -> Iterator[slice]:
     """Runs of rows short enough to stay in the processor's cache through several operations."""
     return (slice(start, start + ROWS_IN_CACHE) for start in range(0, size, ROWS_IN_CACHE))
+
+
+def summing_matrix(groups: Ints, count: int, dtype: type = float) -> sparse.csc_array:
+    """Its product with a matrix sums the rows by group, far faster than `np.add.reduceat`."""
+    size = len(groups)
+    return sparse.csc_array((np.ones(size, dtype), groups, np.arange(size + 1)), (count, size))

@@ -1,14 +1,56 @@
 """The library's one exception, and the phrases its messages share."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 
 class SvymiError(ValueError):
-    """Input that has no right answer. The message says what was found and what to do."""
+    """Input that has no right answer. The message says what was found and what to do.
+
+    Args:
+        found: What is wrong, with the name of the column.
+        remedy: What to do about it.
+
+    Examples:
+        >>> import svymi
+        >>> try:
+        ...     svymi.Design(lonely_psu="drop")
+        ... except svymi.SvymiError as error:
+        ...     print(str(error)[:31])
+        lonely_psu='drop' is not known.
+    """
+
+    def __init__(self, found: str, remedy: str = "") -> None:
+        super().__init__(f"{found} {remedy}".rstrip())
+        self.found, self.remedy = found, remedy
+        self.parts: Sequence[SvymiError] = ()
+
+
+def raise_together(errors: Sequence[SvymiError], advice: str = "") -> None:
+    """Raise one error that lists them all, if there are any."""
+    if len(errors) == 1:
+        raise errors[0]
+    if errors:
+        lines = "".join(f"\n- {error}" for error in errors)
+        together = SvymiError(f"There are {len(errors)} things to mend:{lines}\n{advice}")
+        together.parts = errors
+        raise together
+
+
+def all_or_errors(*steps: Callable[[], Any]) -> list[Any]:
+    """The result of each step, or one error for all that fail."""
+    results, errors = [], []
+    for step in steps:
+        try:
+            results.append(step())
+        except SvymiError as error:
+            errors.append(error)
+    raise_together(errors)
+    return results
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

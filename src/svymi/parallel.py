@@ -33,8 +33,10 @@ def run_tasks(
 ) -> Iterator[Result]:
     """Yield `function(*task)` for each task, in order."""
     calls = (joblib.delayed(_on_one_thread)(function, *task) for task in tasks)
+    backend, _ = joblib.parallel.get_active_backend()
+    results = "generator" if backend.supports_return_generator else "list"
     try:
-        yield from joblib.Parallel(n_jobs=workers, return_as="generator")(calls)
+        yield from joblib.Parallel(n_jobs=workers, return_as=results)(calls)
     except BrokenExecutor as error:
         raise SvymiError(
             "A worker process died before it finished, most often for lack of memory. "
@@ -47,12 +49,18 @@ def progress_bar(description: str, total: int, unit: str) -> tqdm:
     return tqdm(desc=description, total=total, unit=unit, delay=3, disable=None, leave=False)
 
 
+def one_blas_thread() -> Any:
+    """Threaded BLAS would oversubscribe the cores, and its sums depend on the thread count."""
+    return _thread_pools().limit(limits=1)
+
+
 def _on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
-    # Threaded BLAS would oversubscribe the cores, and its sums depend on the thread count.
-    with _thread_pools().limit(limits=1):
+    with one_blas_thread():
         return function(*arguments)
 
 
 @cache
 def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # Its own BLAS must be loaded to be found.
+
     return ThreadpoolController()

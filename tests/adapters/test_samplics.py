@@ -39,5 +39,5 @@ def test_the_numbers_come_from_samplics(survey, monkeypatch):
     ],
 )
 def test_what_it_cannot_do_is_refused_by_name(survey, call, named):
-    with refused(f"samplics' cannot do .*{named}"):
+    with refused(f"(?i)samplics' cannot do .*{named}"):
         call(survey, engine="samplics")

@@ -14,12 +14,12 @@ FIGURES = ["estimate", "se", "df", "deff_com"]
 
 def test_lonely_psus_are_named_with_the_remedies():
     with refused(r"strata 3, 4 .*'certainty', 'adjust' or 'average'"):
-        complete(LONELY, Design("stratum"))
+        complete(LONELY, Design(strata="stratum"))
 
 
 @pytest.mark.parametrize(("rule", "se"), [("certainty", 1.414), ("adjust", 3.859), ("average", 2)])
 def test_lonely_psu_rules(rule, se):
-    total = complete(LONELY, Design("stratum", lonely_psu=rule)).total("y")
+    total = complete(LONELY, Design(strata="stratum", lonely_psu=rule)).total("y")
     assert total.bse["y"] == pytest.approx(se, abs=5e-4)
 
 
@@ -94,18 +94,23 @@ def test_rows_without_weight_count_nowhere(frame, weight):
 def test_fpc_is_a_count_or_a_fraction(frame):
     plain = complete(frame).mean("y").bse["y"]
     for value in (12, 0.25):
-        survey = complete(frame.assign(f=value), Design("stratum", "psu", "w", "f"))
+        survey = complete(
+            frame.assign(f=value), Design(strata="stratum", psu="psu", weights="w", fpc="f")
+        )
         assert survey.mean("y").bse["y"] == pytest.approx(plain * np.sqrt(0.75))
-    with refused("below the number of sampled PSUs"):
-        complete(frame.assign(f=2), Design("stratum", "psu", "w", "f"))
+    with refused("below the number of sampled PSUs or later"):
+        complete(frame.assign(f=2), Design(strata="stratum", psu="psu", weights="w", fpc="f"))
     with refused("varies within"):
-        complete(frame.assign(f=frame["w"] + 9), Design("stratum", "psu", "w", "f"))
+        complete(
+            frame.assign(f=frame["w"] + 9),
+            Design(strata="stratum", psu="psu", weights="w", fpc="f"),
+        )
 
 
 def test_a_design_holds_names_only(frame):
     with refused("name of one column"):
         Design(weights=frame["w"])
     with refused("'w' has fractions, like a weight"):
-        complete(frame, Design("stratum", "w"))
+        complete(frame, Design(strata="stratum", psu="w"))
     with refused("Did you mean 'stratum'"):
-        complete(frame, Design("Stratum"))
+        complete(frame, Design(strata="Stratum"))

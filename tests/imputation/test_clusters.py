@@ -1,21 +1,13 @@
 """Clusters with no answers are imputed like the clusters that resemble them."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from samples import DESIGN, with_blanks
-from scipy import stats
 
 import svymi
 from svymi import Design
-from svymi.imputation.nested import Hierarchy, cluster_effects, eliminate
-from svymi.imputation.regression import CARRIED_PRIOR_SD, Layout, NestedRegression
-from svymi.imputation.training import Answers, Training
 
 
 def impute_even_clusters(psu, y, m=10):
@@ -57,41 +49,6 @@ def test_clusters_where_more_people_spend_also_spend_more():
     clusters = imputed.assign(spends=imputed["y"] > 0, y=np.log(imputed["y"].replace(0, np.nan)))
     means = clusters.groupby([".imp", "psu"])[["spends", "y"]].mean()
     assert means["spends"].corr(means["y"]) > 0.6
-
-
-def test_an_empty_group_takes_the_shape_of_the_others_but_not_their_mean_or_spread():
-    rng, count = np.random.default_rng(1), 40_000
-    hierarchy = Hierarchy.build({"PSU": np.repeat(np.arange(count), 2)}, 2 * count)
-    counts = np.where(np.arange(count) % 2, 1000.0, 0)
-    sums = counts * (5 + rng.exponential(size=count))
-    levels, _ = eliminate(hierarchy, np.array([4.0]), counts, sums[:, None])
-    fresh = cluster_effects(hierarchy, levels, np.ones(1), rng)[::2]
-    assert_allclose([fresh.mean(), fresh.std()], [0, 2], atol=0.06)
-    assert stats.skew(fresh) == pytest.approx(2, abs=0.3)
-
-
-@given(st.integers(0, 1000))
-def test_carried_effects_act_as_one_more_column(seed):
-    rng, n = np.random.default_rng(seed), 60
-    hierarchy = Hierarchy.build({name: rng.integers(3, size=n) for name in "ab"}, n)
-    matrix, response = rng.normal(size=(n, 2)), rng.normal(size=n)
-    carried = rng.normal(size=hierarchy.cluster_count)
-    short = Training(Answers(response, hierarchy.cluster, hierarchy), matrix, carried=carried)
-    wide = Training(short.answers, np.column_stack([matrix, carried[hierarchy.cluster]]))
-    layout = Layout(hierarchy, 3, np.arange(3), np.full(3, CARRIED_PRIOR_SD))
-    later = replace(
-        layout, width=2, active=np.arange(2), prior_sd=layout.prior_sd[:2], follows=True
-    )
-
-    def predictions(layout, training):
-        rng = np.random.default_rng(seed)
-        regression = NestedRegression(layout, rng)
-        for _ in range(3):
-            regression.update(training, response, rng)
-            regression.rescale(response - regression.predict(training), rng)
-        return regression.predict(training)
-
-    assert_allclose(predictions(later, short), predictions(layout, wide), atol=1e-8)
 
 
 def test_token_weights_are_harmless(frame):

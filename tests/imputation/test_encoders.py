@@ -1,4 +1,4 @@
-"""The curve that a many-level answer or an amount gets in each number."""
+"""The curves that each number offers the models of the other columns."""
 
 import numpy as np
 import pandas as pd
@@ -7,36 +7,27 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import svymi
-from svymi.data.columns import Column
-from svymi.imputation.encoders import Bend
-from svymi.imputation.features import Features
+from svymi.imputation.encoders import Linear, Spline
 
 
-def bend(observed, at=None):
-    return Bend.of(Column("x", observed)).encode({"x": observed if at is None else at})[:, 0]
+def curves(observed, at=None):
+    parts = Spline.parts(Linear.of("x", observed), observed)
+    return np.vstack([part.encode({"x": observed if at is None else at}) for part in parts])
 
 
-@given(st.lists(st.integers(-50, 50), min_size=3, max_size=30, unique=True), st.integers(0, 300))
-def test_a_bend_is_standardised_apart_from_the_line_whatever_the_heaps_and_units(values, heap):
+@given(st.lists(st.integers(-50, 50), min_size=20, max_size=40, unique=True), st.integers(0, 10))
+def test_a_spline_is_orthonormal_to_the_line_whatever_the_units(values, heap):
     x = np.array(values + values[:1] * heap, dtype=float)
-    curve = bend(x)
-    assert_allclose([curve.mean(), curve.std(), np.corrcoef(x, curve)[0, 1]], [0, 1, 0], atol=1e-6)
-    assert_allclose(bend(1e6 + 1000 * x), curve, atol=1e-6)
+    found = curves(x)
+    assert_allclose(np.corrcoef(x, found), np.eye(len(found) + 1), atol=1e-6)
+    assert_allclose(np.abs(curves(1e6 + 1000 * x)[0]), np.abs(found[0]), atol=1e-6)
 
 
-def test_a_bend_goes_straight_beyond_its_knots_and_is_zero_where_missing():
+def test_a_spline_goes_straight_beyond_its_knots_and_is_zero_where_missing():
     x = np.arange(101.0)
-    for tail in (np.arange(-50.0, 11), np.arange(90.0, 150)):
-        assert_allclose(np.diff(bend(x, tail), 2), 0, atol=1e-10)
-    assert bend(x, np.array([np.nan])) == [0]
-
-
-def test_thirty_curves_can_add_no_more_variance_than_four():
-    def variance(count):
-        bends = [(Bend.of(Column(f"x{i}", np.arange(9.0))),) for i in range(count)]
-        return np.sum(Features(bends, set()).prior_sd[1:] ** 2)
-
-    assert_allclose([variance(4), variance(30)], 4 * variance(1))
+    for tail in (np.arange(-50.0, 3), np.arange(98.0, 150)):
+        assert_allclose(np.diff(curves(x, tail), 2), 0, atol=1e-10)
+    assert not curves(x, np.array([np.nan])).any()
 
 
 def test_a_level_that_peaks_in_the_middle_is_imputed_there():

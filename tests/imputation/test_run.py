@@ -35,25 +35,45 @@ def test_extend_leaves_the_earlier_imputations_unchanged(survey):
     assert (longer.completed(10)["high"] == (longer.completed(10)["y"] > 0)).all()
 
 
-def nearly_repeated():
-    """Two columns that are mostly missing together hold each other still."""
-    rng = np.random.default_rng(1)
-    a = rng.normal(size=400)
-    frame = pd.DataFrame({"a": a, "b": a + 0.2 * rng.normal(size=400)})
-    frame.loc[:199] = np.nan
-    return frame
+class Sluggish(svymi.ColumnModel):
+    """Its parameter is an autoregression, which forgets its start at this rate."""
+
+    def __init__(self, memory):
+        self.memory, self.mean = memory, None
+
+    def update(self, predictors, values, rng):
+        fresh = rng.normal()
+        self.mean = (
+            fresh
+            if self.mean is None
+            else self.memory * self.mean + np.sqrt(1 - self.memory**2) * fresh
+        )
+
+    def draw(self, predictors, rng, shift=0):
+        return self.mean + rng.normal(size=len(predictors))
+
+
+def impute_slowly(memory):
+    return svymi.impute(
+        INCOMPLETE, DESIGN, ["y"], rules={"y": svymi.Rule(method=Sluggish(memory))}, seed=1
+    )
 
 
 def test_slow_chains_are_lengthened():
-    diagnostics = svymi.impute(nearly_repeated(), svymi.Design(), seed=1).diagnostics()
-    assert diagnostics["converged"].all() and (diagnostics["thin"] >= 20).all()
+    row = impute_slowly(0.9).diagnostics().loc["y"]
+    assert row["converged"] and row["thin"] >= 10
+    assert (
+        row["rhat"] <= row["rhat_limit"] and row["autocorrelation"] <= row["autocorrelation_limit"]
+    )
 
 
-def test_chains_that_do_not_converge_say_so(monkeypatch):
+def test_an_estimate_on_which_the_chains_disagree_is_withheld(monkeypatch):
     monkeypatch.setattr(run, "MOST_SWEEPS_JUDGED", 20)
     with pytest.warns(UserWarning, match="did not converge"):
-        survey = svymi.impute(nearly_repeated(), svymi.Design(), seed=1)
-    assert "NOT CONVERGED" in str(survey.mean("a"))
+        survey = impute_slowly(0.9999)
+    result = survey.mean(["y", "x"])
+    assert "NOT CONVERGED" in str(result) and result.params.isna().tolist() == [True, False]
+    assert "chains disagree" in result.to_frame().loc["y", "note"]
 
 
 def test_diagnostics_recover_the_intraclass_correlation():

@@ -1,4 +1,4 @@
-"""A long tail goes on past the last observed value. A top code, a scale or a whole does not."""
+"""A long tail goes on past the last observed value. A top code or a scale does not."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from scipy.special import ndtr
 import svymi
 from svymi import Design, Rule
 from svymi.imputation.models.limits import Limits
-from svymi.imputation.models.scale import Scale
+from svymi.imputation.models.scale import FreeScale
 
 UNLIMITED = Limits(-np.inf, np.inf, None)
 
@@ -32,7 +32,7 @@ def imputed_far_out(y, **options):
 @pytest.mark.parametrize("truth", [stats.lognorm(0.6), stats.norm(), stats.lognorm(1, loc=-40)])
 def test_a_tail_continues_a_normal_or_lognormal_curve(truth):
     observed = truth.ppf((np.arange(1000) + 0.5) / 1000)
-    scale = Scale.of(observed, UNLIMITED)
+    scale = FreeScale(observed, UNLIMITED)
     beyond = np.flatnonzero(scale.support > observed.max())[:-1]
     middles = (scale.scores[beyond - 1] + scale.scores[beyond]) / 2
     assert len(beyond) > 10
@@ -47,18 +47,18 @@ def test_any_scale_is_ordered_limited_and_the_same_in_a_mirror(seed, skew, decim
     observed = 300 * np.exp(skew * rng.normal(size=600) * (rng.random(600) > heaped))
     observed = observed if decimals is None else observed.round(decimals)
     low, high = observed.min() / 2, observed.max() * 1.5
-    scale = Scale.of(observed, Limits(low, high, decimals))
+    scale = FreeScale(observed, Limits(low, high, decimals))
     assert all((np.diff(part) > 0).all() for part in (scale.support, scale.scores, scale.knots))
     assert low <= scale.support[0] and scale.support[-1] <= high
     assert np.isin(observed, scale.support).all()
     assert decimals is None or np.array_equal(scale.support, scale.support.round(decimals))
-    mirrored = Scale.of(-observed, Limits(-high, -low, decimals))
+    mirrored = FreeScale(-observed, Limits(-high, -low, decimals))
     assert_allclose(mirrored.support, -scale.support[::-1])
     assert_allclose(mirrored.scores, -scale.scores[::-1], atol=1e-9)
 
 
 def test_an_outlier_gains_no_chance_and_does_not_stretch_the_tail():
-    plain, wild = (Scale.of(np.append(lognormal(), last), UNLIMITED) for last in (8, 8000))
+    plain, wild = (FreeScale(np.append(lognormal(), last), UNLIMITED) for last in (8, 8000))
     assert wild.support[-1] - 8000 == pytest.approx(plain.support[-1] - 8)
     assert ndtr(-wild.scores[wild.support[1:] == 8000]) == pytest.approx(1 / 401)
 
@@ -82,9 +82,3 @@ def test_a_skewed_amount_can_pass_its_largest_observed_value(zeros):
 )
 def test_other_amounts_keep_to_their_observed_values(y):
     assert np.isin(imputed_far_out(y, rules={"y": Rule(method="ordered")}), y).all()
-
-
-@pytest.mark.parametrize("whole", [1, 100, 365])
-def test_a_tail_stops_at_a_whole(whole):
-    y = 0.8 * whole * lognormal() / lognormal().max()
-    assert y.max() < imputed_far_out(y).max() <= whole

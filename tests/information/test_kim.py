@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from samples import DESIGN, complete, refused, simulated, with_blanks
 
 import svymi
-from svymi.imputation.nested import Hierarchy
+from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.information.kim import WorkingModel
 
 UNPLANNED = {"rules": {"y": svymi.Rule(predictors=[])}, "strict": False}

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from samples import DESIGN, complete, refused, with_blanks
 
 import svymi
-from svymi.reporting.reliability import nchs_reliability
+from svymi.pooling.reliability import proportion_standard
 
 
 def test_the_statsmodels_vocabulary_is_consistent(survey):
@@ -62,8 +62,8 @@ def test_a_result_can_be_pickled(survey):
     ],
 )
 def test_the_nchs_standard(p, effective, n, df, width, flag):
-    figures = np.array([[p], [p * (1 - p) / effective], [n], [df], [width]])
-    assert nchs_reliability(*figures)[0] == [flag]
+    figures = np.array([[p], [effective], [n], [df], [width]])
+    assert proportion_standard(*figures)[0] == [flag]
 
 
 def test_a_published_table_withholds_unreliable_proportions(frame):

@@ -2,62 +2,89 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from statsmodels.genmod import families
 
 from svymi.arrays import Floats, Ints
-from svymi.design.contract import Sample
+from svymi.design.contract import Domain, Sample
 from svymi.design.replicate import ReplicateSample
 from svymi.design.taylor import TaylorSample
-from svymi.errors import SvymiError
+from svymi.engine.sample import ImputedSample
+from svymi.engine.solve import DomainEstimates, Solver, solve
+from svymi.errors import SvymiError, require_choice
+from svymi.estimators.contract import Estimator
+from svymi.estimators.glm import GLM, link_name
+from svymi.estimators.means import Mean, Proportion, Total
+from svymi.estimators.ratio import Ratio
 
-PARAMETERS = {"mean": "mean", "proportion": "mean", "total": "total", "ratio": "ratio"}
+ENGINES = ("default", "samplics")
+# samplics' name for what each estimator estimates.
+PARAMETERS: dict[type, str] = {Mean: "mean", Proportion: "mean", Total: "total", Ratio: "ratio"}
+MODELS = {(families.Gaussian, "identity"): "LINEAR", (families.Binomial, "logit"): "LOGISTIC"}
 
 
-def refusal(what: str) -> SvymiError:
-    return SvymiError(f"engine='samplics' cannot do {what}. Use the default engine.")
-
-
-def require_supported(sample: Sample, statistic: str, family: families.Family | None) -> None:
-    if isinstance(sample, TaylorSample) and (sample.psu_counts == 1).any():
-        raise refusal("strata with a lonely PSU")
+def solver_for(engine: str, imputed: ImputedSample, estimator: Estimator) -> Solver:
+    require_choice("engine", engine, ENGINES)
+    if engine == "default":
+        return solve
+    sample = imputed.indexed
+    if imputed.calibration or not isinstance(sample, TaylorSample | ReplicateSample):
+        raise _refusal("calibrated weights, or a design of your own")
+    if isinstance(sample, TaylorSample) and ((sample.first.counts == 1).any() or sample.stages[1:]):
+        raise _refusal("strata with a lonely PSU, or several stages")
     if isinstance(sample, ReplicateSample):
         design = sample.design
         if design.method not in ("brr", "fay", "jk1") or design.scale or design.rscales:
-            raise refusal(f"method={design.method!r} or custom scales, only plain BRR, Fay and JK1")
-    if statistic == "glm":
+            raise _refusal(
+                f"method={design.method!r} or custom scales, only plain BRR, Fay and JK1"
+            )
+    if type(estimator) is GLM:
         if isinstance(sample, ReplicateSample):
-            raise refusal("regression with replicate weights")
-        _model_name(family)
-    elif statistic not in PARAMETERS:
-        raise refusal(statistic)
+            raise _refusal("regression with replicate weights")
+        _model_name(estimator.family)
+    elif type(estimator) not in PARAMETERS:
+        raise _refusal(repr(estimator.traits.title))
+    return samplics
 
 
-def estimate(
-    sample: Sample,
-    statistic: str,
-    family: families.Family | None,
-    rows: Ints,
-    arrays: Sequence[Floats],
-) -> tuple[Floats, Floats]:
-    """One domain's estimates and covariance. Covariances that samplics does not give are NaN."""
+def samplics(
+    estimator: Estimator, sample: Sample, domain: Domain, arrays: Sequence[Any]
+) -> DomainEstimates:
+    """It gives no design effects and no warning of a degenerate fit, so those stay ours."""
     assert isinstance(sample, TaylorSample | ReplicateSample)
-    size = len(sample.weights)
+    own = replace(solve(estimator, sample, domain, arrays), deviations=None)
+    if own.notes or domain.in_one_psu:
+        return own
     # A domain is a zero weight outside it: samplics' own subsetting would shrink the design.
-    weights, *full = (_spread(array, rows, size) for array in (sample.weights[rows], *arrays))
+    spread = partial(_spread, rows=domain.rows, size=len(sample.weights))
+    weights = spread(domain.weights)
     with warnings.catch_warnings(action="ignore"):
-        if statistic == "glm" and isinstance(sample, TaylorSample):
-            return _regression(sample, family, weights, *full)
-        denominator = full[1] if statistic == "ratio" else None
+        if isinstance(estimator, GLM) and isinstance(sample, TaylorSample):
+            (outcome, offset), matrix = arrays
+            values, covariance = _regression(
+                sample, estimator.family, weights, spread(outcome), spread(matrix), offset
+            )
+            return replace(own, values=values, covariance=covariance)
+        denominator = spread(arrays[-1]) if isinstance(estimator, Ratio) else None
         results = [
-            _describe(sample, PARAMETERS[statistic], y, denominator, weights) for y in full[0].T
+            _describe(sample, PARAMETERS[type(estimator)], y, denominator, weights)
+            for y in spread(arrays[0]).T
         ]
     covariance = np.full((len(results), len(results)), np.nan)
     np.fill_diagonal(covariance, [result.variance for result in results])
-    return np.array([result.point_est for result in results], dtype=float), covariance
+    return replace(
+        own,
+        values=np.array([result.point_est for result in results], dtype=float),
+        covariance=covariance,
+    )
+
+
+def _refusal(what: str) -> SvymiError:
+    return SvymiError(f"engine='samplics' cannot do {what}.", "Use the default engine.")
 
 
 @cache
@@ -65,12 +92,12 @@ def _samplics() -> Any:
     """Imported on first use: it takes seconds, and warns that it is archived."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            import samplics
+            import samplics as package
     except ImportError as error:
         raise SvymiError(
             "samplics is not installed, and needs Python below 3.15. Use the default engine."
         ) from error
-    return samplics
+    return package
 
 
 def _describe(
@@ -81,18 +108,16 @@ def _describe(
     weights: Floats,
 ) -> Any:
     # A samplics estimator overwrites its earlier results, so each call gets a new one.
-    samplics = _samplics()
+    package = _samplics()
     if isinstance(sample, TaylorSample):
-        estimator = samplics.TaylorEstimator(samplics.PopParam[parameter])
+        estimator = package.TaylorEstimator(package.PopParam[parameter])
         estimator.estimate(
             y=values, samp_weight=weights, x=denominator, **_design_arguments(sample)
         )
         return estimator
     design = sample.design
-    method = samplics.RepMethod.jackknife if design.method == "jk1" else samplics.RepMethod.brr
-    estimator = samplics.ReplicateEstimator(
-        method, samplics.PopParam[parameter], fay_coef=design.rho
-    )
+    method = package.RepMethod.jackknife if design.method == "jk1" else package.RepMethod.brr
+    estimator = package.ReplicateEstimator(method, package.PopParam[parameter], fay_coef=design.rho)
     replicates = sample.replicates * (weights > 0)[:, None]
     estimator.estimate(
         y=values,
@@ -106,16 +131,16 @@ def _describe(
 
 def _regression(
     sample: TaylorSample,
-    family: families.Family | None,
+    family: families.Family,
     weights: Floats,
     outcome: Floats,
     matrix: Floats,
     offset: Floats,
 ) -> tuple[Floats, Floats]:
     if offset.any():
-        raise refusal("an offset")
-    samplics = _samplics()
-    model = samplics.SurveyGLM(samplics.ModelType[_model_name(family)])
+        raise _refusal("an offset")
+    package = _samplics()
+    model = package.SurveyGLM(package.ModelType[_model_name(family)])
     model.estimate(
         y=outcome,
         x=matrix,
@@ -129,21 +154,18 @@ def _regression(
 def _design_arguments(sample: TaylorSample) -> dict[str, Any]:
     # samplics' fpc is the factor 1 − n/N.
     return {
-        "stratum": sample.stratum,
-        "psu": sample.psu,
-        "fpc": dict(enumerate((1 - sample.fractions).tolist())),
+        "stratum": sample.first.stratum,
+        "psu": sample.first.unit,
+        "fpc": dict(enumerate((1 - sample.first.fractions).tolist())),
     }
 
 
-def _model_name(family: families.Family | None) -> str:
-    kind = type(family), type(getattr(family, "link", None))
-    if kind == (families.Gaussian, families.links.Identity):
-        return "LINEAR"
-    if kind == (families.Binomial, families.links.Logit):
-        return "LOGISTIC"
-    raise refusal(
-        f"a {kind[0].__name__} model with a {kind[1].__name__} link, only linear and logistic ones"
-    )
+def _model_name(family: families.Family) -> str:
+    if (kind := (type(family), link_name(family))) not in MODELS:
+        raise _refusal(
+            f"a {kind[0].__name__} model with a {kind[1]} link, only linear and logistic ones"
+        )
+    return MODELS[kind]
 
 
 def _spread(array: Floats, rows: Ints, size: int) -> Floats:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column, blank_out, read_column
-from svymi.data.expressions import Expression
 from svymi.data.frames import require_columns
-from svymi.data.logic import IMPUTED
 from svymi.errors import SvymiError
 
 NO_ROWS: Ints = np.empty(0, dtype=int)
@@ -36,6 +36,10 @@ class Variable:
     @property
     def name(self) -> str:
         return self.column.name
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.values(0).sum()) or np.isnan(self.draws.sum(dtype=float)))
 
     def values(self, imputation: int) -> Floats:
         """The completed column. Do not write to it: it may be shared."""
@@ -65,15 +69,16 @@ class CompletedData:
         frame: Gives the index, the dtypes and every cell that was not imputed.
         counted: Rows that have a weight and lie in the imputation's universe.
         stored: The imputed and the derived columns.
-        derivations: The expression behind each derived column, in order of assignment.
+        derivations: How each derived column is computed, in order of assignment.
+        cache: What was worked out from the frame's columns.
     """
 
     frame: pd.DataFrame
     m: int
     counted: Mask
     stored: Mapping[str, Variable] = field(default_factory=dict)
-    derivations: Mapping[str, str] = field(default_factory=dict)
-    _read: dict[str, Variable] = field(default_factory=dict, init=False, repr=False)
+    derivations: Mapping[str, Any] = field(default_factory=dict)
+    cache: dict[tuple[str, str], Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def names(self) -> list[str]:
@@ -84,11 +89,39 @@ class CompletedData:
             raise SvymiError(f"Give the name of one column; got a {type(name).__name__}.")
         if name in self.stored:
             return self.stored[name]
-        if name not in self._read:
+        if ("variable", name) not in self.cache:
             require_columns([name], self.frame.columns)
             column = read_column(self.frame[name], self.counted)
-            self._read[name] = Variable(column, NO_ROWS, np.empty((self.m, 0)), frozenset([name]))
-        return self._read[name]
+            complete = Variable(column, NO_ROWS, np.empty((self.m, 0)), frozenset([name]))
+            self.cache["variable", name] = complete
+        return self.cache["variable", name]
+
+    def column(self, name: str, imputation: int) -> Column:
+        """A whole column of one imputation, ready for an `Expression`."""
+        variable = self.variable(name)
+        return replace(
+            variable.column, values=variable.values(imputation), imputed=self._filled(name)
+        )
+
+    def _filled(self, name: str) -> Mask | None:
+        """The imputed rows of a column with no gap left, where notna() means complete cases."""
+        if ("filled", name) not in self.cache:
+            variable, filled = self.variable(name), None
+            if len(variable.rows) and not variable.skips:
+                imputed = self.imputed_rows([variable])
+                gaps = variable.has_gaps and np.isnan(variable.values(0)[self.counted]).any()
+                filled = None if gaps or imputed[self.counted].all() else imputed
+            self.cache["filled", name] = filled
+        return self.cache["filled", name]
+
+    def table_levels(self, name: str) -> Floats:
+        """The values that get a row in a table: a dtype's categories, or else those that occur."""
+        variable = self.variable(name)
+        if variable.column.declared:
+            return np.arange(len(variable.column.labels), dtype=float)
+        if ("levels", name) not in self.cache:
+            self.cache["levels", name] = variable.distinct(self.counted).astype(float)
+        return self.cache["levels", name]
 
     def sources(self, names: Iterable[str]) -> frozenset[str]:
         """The columns of the user's frame behind some variables."""
@@ -104,22 +137,6 @@ class CompletedData:
             imputed[variable.rows] = True
         return imputed
 
-    def series(self, names: Iterable[str], imputation: int) -> dict[str, pd.Series]:
-        """Columns of one imputation, ready for an `Expression`."""
-        variables = list(map(self.variable, names))
-        series = {v.name: v.column.as_series(v.values(imputation)) for v in variables}
-        return series | {key: pd.Series(rows) for key, rows in self._filled(variables).items()}
-
-    def _filled(self, variables: Iterable[Variable]) -> dict[str, Mask]:
-        """The imputed rows of columns with no gap left, where notna() means complete cases."""
-        return {
-            IMPUTED + v.name: imputed
-            for v in variables
-            if len(v.rows)
-            and not (v.skips or np.isnan(v.values(0)[self.counted]).any())
-            and not (imputed := self.imputed_rows([v]))[self.counted].all()
-        }
-
     def completed(self, imputation: int, names: Sequence[str] | None = None) -> pd.DataFrame:
         frame = (self.frame if names is None else self.frame[list(names)]).copy()
         for name, variable in self.stored.items():
@@ -134,41 +151,22 @@ class CompletedData:
             frame[name] = blank_out(frame[name], variable.rows)
         return frame
 
-    def assign(self, name: str, text: str) -> "CompletedData":
-        """Add a column computed in each imputation."""
-        if name in self.frame:
-            raise SvymiError(f"There is already a column {name!r}. Give the new one another name.")
-        expression = Expression.parse(text, self.names)
-        inputs = [self.variable(source) for source in expression.columns]
-        rows = np.flatnonzero(self.imputed_rows(inputs))
-        # One pass over the frame and the imputed rows of every data set gives one set of levels.
-        stacked = {
-            v.name: v.column.as_series(
-                np.concatenate([v.values(0), *(v.values(i)[rows] for i in range(self.m))])
-            )
-            for v in inputs
-        }
-        for key, filled in self._filled(inputs).items():
-            stacked[key] = pd.Series(np.concatenate([filled, np.tile(filled[rows], self.m)]))
-        result = expression.evaluate(stacked).rename(name)
-        judged = np.concatenate([self.counted, np.tile(self.counted[rows], self.m)])
-        column, size = read_column(result, judged), len(self.frame)
-        draws = column.values[size:].reshape(self.m, len(rows))
-        # Only a skipped question may empty the result; cut() out of range or log(-1) may not.
-        empty = result.isna().to_numpy() & judged
-        for variable in inputs:
-            if variable.skips:
-                empty = empty & stacked[variable.name].notna().to_numpy()
-        skips = any(variable.skips for variable in inputs) and not empty.any()
-        sources = self.sources(expression.columns)
-        derived = Variable(
-            column.with_values(column.values[:size].copy()), rows, draws, sources, skips
-        )
+    def with_variable(
+        self, variable: Variable, series: pd.Series, derivation: Any
+    ) -> "CompletedData":
+        """The data with a derived column, whose values in the first imputation are `series`."""
         frame = self.frame.copy(deep=False)
-        frame[name] = result.array[:size].copy()
+        frame[variable.name] = series.array
         return replace(
             self,
             frame=frame,
-            stored={**self.stored, name: derived},
-            derivations={**self.derivations, name: expression.text},
+            stored={**self.stored, variable.name: variable},
+            derivations={**self.derivations, variable.name: derivation},
+        )
+
+    def underived(self) -> "CompletedData":
+        """The data without their derived columns."""
+        stored = {n: v for n, v in self.stored.items() if n not in self.derivations}
+        return CompletedData(
+            self.frame.drop(columns=list(self.derivations)), self.m, self.counted, stored
         )

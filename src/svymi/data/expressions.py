@@ -1,73 +1,120 @@
-"""Reading an expression in the syntax of `DataFrame.eval`."""
+"""An expression over columns: a formula's factor, a `where`, a derived variable or a rule."""
 
 import ast
 import copy
 import keyword
-import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from svymi.data.caller import caller_variables
-from svymi.data.frames import require_columns
-from svymi.data.logic import CONSTANTS, MISSINGNESS_METHODS, Evaluator, as_truth
+from svymi.arrays import Floats
+from svymi.data.columns import Column
+from svymi.data.evaluation import Evaluator, Learner, function_name
+from svymi.data.functions import ABOUT_MISSINGNESS, LEARNERS
+from svymi.data.operators import truth
+from svymi.data.syntax import Function, read_tree
 from svymi.errors import SvymiError
 
-TOKEN = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`([^`]*)`|@(\w+)|([&|])""")
-QUOTED_PREFIX = "_quoted_"
+SUMMARIES = {
+    "average",
+    "max",
+    "mean",
+    "median",
+    "min",
+    "percentile",
+    "quantile",
+    "std",
+    "sum",
+    "var",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """An expression over columns. It is interpreted, never executed, so a saved one is safe.
-
-    Attributes:
-        text: As typed, with each `@variable` replaced by its value.
-    """
+    """`text` is as it was typed. In `tree`, every name is a column."""
 
     text: str
     tree: ast.expr
 
     @classmethod
-    def parse(cls, text: str, known: Collection[str]) -> "Expression":
+    def parse(cls, text: str, known: Collection[str], borrow: bool = True) -> "Expression":
+        """Without `borrow`, as for text from a file, none of the caller's names is looked up."""
         if not isinstance(text, str):
             raise SvymiError(
                 f'An expression is text, such as "age >= 20"; got a {type(text).__name__}. '
                 "Put the values in a column and name it."
             )
-        text = TOKEN.sub(_inline_variable, " ".join(text.strip().splitlines()))
-        try:
-            tree = ast.parse(
-                loosen_connectives(TOKEN.sub(_hide_quoted_name, text)).strip(), mode="eval"
-            ).body
-        except (SyntaxError, RecursionError) as error:
-            raise SvymiError(
-                f"Cannot read the expression {text!r}. Write ==, &, |, ~, 'in [...]' and x.isna() "
-                "as in pandas' eval, and put `backticks` around a name with spaces or dots."
-            ) from error
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Name) and node.id.startswith(QUOTED_PREFIX):
-                node.id = bytes.fromhex(node.id.removeprefix(QUOTED_PREFIX)).decode()
-        expression = cls(text, tree)
+        expression = cls(text.strip(), read_tree(text, known, borrow))
         if not expression.columns:
             raise SvymiError(f"The expression {text!r} uses no column.")
-        require_columns(expression.columns, known)
-        return expression
+        return replace(expression, text=expression.source) if "@" in text else expression
+
+    @classmethod
+    def of_column(cls, name: str) -> "Expression":
+        if not isinstance(name, str):
+            raise SvymiError(f"Give the name of one column; got a {type(name).__name__}.")
+        return cls(name, ast.Name(name))
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return _columns(self.tree)
+
+    @cached_property
+    def source(self) -> str:
+        """Text that means the same without the caller's variables."""
+        return _as_text(self.tree)
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        nodes = list(ast.walk(self.tree))
-        functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
-        names = (n.id for n in nodes if isinstance(n, ast.Name) and id(n) not in functions)
-        return tuple(dict.fromkeys(name for name in names if name not in CONSTANTS))
+    def is_column(self) -> bool:
+        return isinstance(self.tree, ast.Name)
+
+    @property
+    def is_category(self) -> bool:
+        """Whether this is `C(column)`, with or without options."""
+        match self.tree:
+            case ast.Call(args=[ast.Name(), *_]) as call:
+                return function_name(call) == "C"
+        return False
+
+    @property
+    def uses_callers_code(self) -> bool:
+        return any(
+            function.code for function in self._constants() if isinstance(function, Function)
+        )
 
     @property
     def asks_missingness(self) -> bool:
         """Whether it has a value even where a column is missing, which imputing may change."""
-        methods = {node.attr for node in ast.walk(self.tree) if isinstance(node, ast.Attribute)}
-        return bool(methods & {*MISSINGNESS_METHODS, "fillna"})
+        return any(name in ABOUT_MISSINGNESS for name in self._calls())
+
+    @property
+    def is_about_missingness(self) -> bool:
+        """Whether it only asks if values were observed, as `x.notna() | ~y.isna()` does."""
+        asks = [name for name in self._calls() if name in ABOUT_MISSINGNESS and name != "fillna"]
+        return len(asks) == sum(isinstance(node, ast.Name) for node in ast.walk(self.tree))
+
+    @property
+    def learns(self) -> bool:
+        """Whether it may take constants from the data, as `qcut(x, 4)` or `x.mean()` does."""
+        called = (name.removeprefix("np.") for name in self._calls())
+        return self.uses_callers_code or any(n in LEARNERS or n in SUMMARIES for n in called)
+
+    def constants_beside(self, column: str) -> set[Any]:
+        """The values that it compares with that column, or passes to a function of it alone."""
+        found = set()
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Compare | ast.Call):
+                parts = list(ast.iter_child_nodes(node))
+                owners = [p.value if isinstance(p, ast.Attribute) else p for p in parts]
+                if any(isinstance(part, ast.Name) and part.id == column for part in owners):
+                    found |= {
+                        value for part in parts if not _columns(part) for value in _values(part)
+                    }
+        return found
 
     def requires(self, name: str) -> bool:
         """Whether the condition is sure not to hold where that column is missing."""
@@ -81,6 +128,25 @@ class Expression:
             for part in self.conjuncts()
         )
 
+    def allows_missing(self, name: str) -> bool:
+        """Whether every part that uses the column is like `x.isna() | ...`."""
+        parts = [part.tree for part in self.conjuncts() if name in part.columns]
+        return all(
+            isinstance(part, ast.BoolOp) and f"{quote(name)}.isna()" in map(_as_text, part.values)
+            for part in parts
+        )
+
+    def substitute(self, definitions: Mapping[str, "Expression"]) -> "Expression":
+        """The expression with some of its columns written out in terms of others."""
+
+        class Substitution(ast.NodeTransformer):
+            def visit_Name(self, node: ast.Name) -> ast.AST:
+                return _copied(definitions[node.id].tree) if node.id in definitions else node
+
+        if definitions.keys().isdisjoint(self.columns):
+            return self
+        return replace(self, tree=Substitution().visit(_copied(self.tree)))
+
     def conjuncts(self) -> list["Expression"]:
         """The parts that `&` joins at the top level."""
         if not (isinstance(self.tree, ast.BoolOp) and isinstance(self.tree.op, ast.And)):
@@ -88,51 +154,81 @@ class Expression:
         parts = (Expression(_as_text(node), node) for node in self.tree.values)
         return [conjunct for part in parts for conjunct in part.conjuncts()]
 
-    def evaluate(self, columns: Mapping[str, pd.Series]) -> pd.Series:
-        """The value in each row: missing wherever it depends on a missing value."""
-        return Evaluator(self.text, columns).run(self.tree)
+    def learn(self, columns: Mapping[str, Column], weights: Floats) -> "Expression":
+        """The expression with its cut points, knots and means fixed at those of some rows."""
+        with self._errors():
+            learner = Learner(Evaluator(self.text, columns, may_match_nothing=True), weights)
+            return replace(self, tree=learner.visit(_copied(self.tree)))
 
-    def evaluate_condition(self, columns: Mapping[str, pd.Series]) -> pd.Series:
-        """The condition in each row as a nullable boolean."""
-        return as_truth(self.evaluate(columns), self.text)
+    def evaluate(self, columns: Mapping[str, Column], **options: bool) -> Column:
+        """The value in each row: missing wherever it depends on a missing value.
 
-    def select(self, columns: Mapping[str, pd.Series], missing_is_false: bool = False) -> pd.Series:
-        """As `evaluate_condition`, but `==` may name a label that no row has: an empty domain.
-
-        With `missing_is_false`, a missing value equals nothing, as in plain pandas.
+        The options are `Evaluator`'s.
         """
-        evaluator = Evaluator(self.text, columns, missing_is_false, may_match_nothing=True)
-        return as_truth(evaluator.run(self.tree), self.text)
+        with self._errors():
+            found = Evaluator(self.text, columns, **options).value(self.tree)
+        if not isinstance(found, Column):
+            raise SvymiError(f"{self.text!r} must have a value in each row, and gives one for all.")
+        return found if self.is_column else replace(found, name=self.text)
+
+    def holds(self, columns: Mapping[str, Column], **options: bool) -> Floats:
+        """A condition as 1, 0 or NaN (unknown) in each row."""
+        found = self.evaluate(columns, **{"may_match_nothing": True} | options)
+        try:
+            return truth(found)
+        except SvymiError as error:
+            raise SvymiError(
+                f"{self.text!r} must be true or false in each row.",
+                "Compare the column with a value.",
+            ) from error
+
+    def _constants(self) -> Iterator[Any]:
+        return (node.value for node in ast.walk(self.tree) if isinstance(node, ast.Constant))
+
+    def _calls(self) -> Iterator[str]:
+        return (function_name(node) for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError) as error:
+            raise SvymiError(f"Cannot evaluate {self.text!r}. {error}") from error
 
 
 def quote(name: str) -> str:
     """A column's name as it is written in an expression or a formula."""
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
+    if name.isidentifier() and name.isascii() and not keyword.iskeyword(name):
+        return name
+    return f"Q({name!r})" if "`" in name else f"`{name}`"
 
 
-def loosen_connectives(text: str) -> str:
-    """Python in which & and | bind more loosely than a comparison, as in pandas' eval and in R."""
-    return TOKEN.sub(lambda token: {"&": " and ", "|": " or "}.get(token[0], token[0]), text)
+def _columns(tree: ast.AST) -> tuple[str, ...]:
+    if isinstance(tree, ast.Name):
+        return (tree.id,)
+    return tuple(dict.fromkeys(n for part in ast.iter_child_nodes(tree) for n in _columns(part)))
 
 
-def _inline_variable(token: re.Match[str]) -> str:
-    name = token[3]
-    if name is None:
-        return token[0]
-    variables = caller_variables()
-    if name not in variables:
-        raise SvymiError(f"The expression uses @{name}, but there is no variable of that name.")
-    value = variables[name]
-    listed = list(value) if isinstance(value, set) else value
-    return f"({np.asarray(listed, dtype=None if np.isscalar(value) else object).tolist()!r})"
+def _values(tree: ast.AST) -> Iterator[Any]:
+    match tree:
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
+            yield -value
+        case ast.Constant(str() | int() | float() as value):
+            yield value
+        case _:
+            for part in ast.iter_child_nodes(tree):
+                yield from _values(part)
 
 
-def _hide_quoted_name(token: re.Match[str]) -> str:
-    return token[0] if token[2] is None else QUOTED_PREFIX + token[2].encode().hex()
+def _copied(tree: ast.expr) -> ast.expr:
+    """A tree to change. The caller's objects in it are shared, since they may not be copied."""
+    shared = {id(n.value): n.value for n in ast.walk(tree) if isinstance(n, ast.Constant)}
+    return copy.deepcopy(tree, shared)
 
 
 def _as_text(tree: ast.expr) -> str:
-    quoted = copy.deepcopy(tree)
+    quoted = _copied(tree)
     for node in ast.walk(quoted):
         if isinstance(node, ast.Name):
             node.id = quote(node.id)

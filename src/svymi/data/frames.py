@@ -12,14 +12,20 @@ Names: TypeAlias = str | Iterable[str] | None
 R_NAMES = {"TRUE": "True", "FALSE": "False", "NA": "x.isna() or x.notna()"}
 
 
+class UnknownColumnError(SvymiError):
+    """`name` is no column."""
+
+    name = ""
+
+
 def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     """A pandas or polars frame as a pandas frame. It may share memory with the caller's."""
     if type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
-        data = data.to_pandas()
+        data = _from_polars(data)
     if not isinstance(data, pd.DataFrame):
         raise SvymiError(
             f"{argument} must be a pandas or polars DataFrame; got {type(data).__name__}. "
-            "Read a file with pandas first, and check the order of the arguments."
+            "Read a file with pandas first. The design comes after the data."
         )
     if len(data) == 0:
         raise SvymiError(f"{argument} has no rows.")
@@ -32,6 +38,15 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         repeated = data.columns[data.columns.duplicated()].unique()
         raise SvymiError(f"More than one column is named {listing(repeated)}. Keep one of each.")
     return data
+
+
+def _from_polars(data: Any) -> pd.DataFrame:
+    frame = data.to_pandas()
+    for column in data.get_columns():
+        # polars would make floats of these, which cannot hold a long identifier.
+        if column.dtype.is_integer() and column.null_count():
+            frame[column.name] = pd.array(column.to_list(), dtype=str(column.dtype))
+    return frame
 
 
 def as_names(names: Names, argument: str) -> tuple[str, ...]:
@@ -54,7 +69,9 @@ def require_columns(names: Iterable[str], known: Collection[str]) -> None:
     """Refuse a name that is not a column, with the likeliest reason."""
     for name in names:
         if name not in known:
-            raise SvymiError(f"There is no column {name!r}.{_why_absent(name, known)}")
+            error = UnknownColumnError(f"There is no column {name!r}.{_why_absent(name, known)}")
+            error.name = name
+            raise error
 
 
 def _why_absent(name: str, known: Collection[str]) -> str:
@@ -69,7 +86,7 @@ def _why_absent(name: str, known: Collection[str]) -> str:
         return f" Give the name without R's tilde: {name.lstrip('~ ')!r}."
     if name in R_NAMES:
         return f" Write {R_NAMES[name]}."
-    if name == "cut" or re.search(r"\w\(.*\)", name):
+    if re.search(r"\w\(.*\)", name):
         return " Compute it first, with survey.assign or in the frame."
     if "+" in name:
         return " Give several columns as a list."

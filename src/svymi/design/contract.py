@@ -1,37 +1,72 @@
-"""What estimators and designs expect of each other."""
+"""The design contract: what a sample design must do, and what it is given."""
 
-from collections.abc import Callable, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from svymi.arrays import Floats, Ints, blocks
+from svymi.errors import SvymiError
+
+# From a multiple of the standard error to the lower and upper limit of one estimate.
+Limits: TypeAlias = Callable[[float], Floats]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """What an estimator returns for the rows of one domain.
+    """What an estimator returns for the rows of one domain in one imputation.
 
-    Attributes:
+    Args:
         values: The k estimates, NaN where there is none.
         influence: Rows by k, such that the error of `values` is about that of
-            `weights @ influence`. Without it the design calls the estimator with other weights.
-        notes: Why an estimate is absent, by position.
+            `weights @ influence`. Without it the design calls the estimator with other weights,
+            and there is no design effect. A column of NaN means no standard error.
+        notes: Why an estimate is absent or needs care, by position.
+        terms: The label of each estimate, if the estimator cannot know them beforehand.
+        facts: Further columns for the result, with a value for each estimate. They are averaged
+            over the imputations. `"n"` replaces the domain's number of rows, and
+            `"srs_variance"` the denominator of the design effect.
+        covariance: The estimator's own covariance, which is then used in place of the design's.
         replicate: A shortcut from a matrix of weights, one set a column, to a row of results each.
-        rescale: Where `influence` belongs to a proxy, such as the distribution function at a
-            quantile: from the proxy's standard errors and the df to those of `values`.
+        invert: Where `influence` belongs to a proxy, such as the distribution function at a
+            quantile: from the proxy's standard errors and the df to each estimate's standard
+            error and confidence limits.
+
+    Examples:
+        >>> import numpy as np, svymi
+        >>> y, weights = np.array([1.0, 2.0, 6.0]), np.array([1.0, 1.0, 2.0])
+        >>> svymi.Estimate(np.array([weights @ y]), influence=y[:, None]).values
+        array([15.])
     """
 
     values: Floats
     influence: Floats | None = None
     notes: Mapping[int, str] = field(default_factory=dict)
+    terms: Sequence[Hashable] | None = None
+    facts: Mapping[str, Floats] = field(default_factory=dict)
+    covariance: Floats | None = None
     replicate: Callable[[Floats], Floats] | None = None
-    rescale: Callable[[Floats, float], Floats] | None = None
+    invert: Callable[[Floats, float], tuple[Floats, Sequence[Limits]]] | None = None
 
     @classmethod
     def absent(cls, shape: tuple[int, ...], note: str) -> "Estimate":
-        """No estimates, for one reason. `shape` is that of the influence values."""
+        """No estimates, for one reason.
+
+        Args:
+            shape: The number of rows and the number of estimates.
+            note: The reason, which the result shows.
+
+        Returns:
+            An estimate whose values are NaN.
+
+        Examples:
+            >>> import svymi
+            >>> svymi.Estimate.absent((10, 1), "every income is zero").values
+            array([nan])
+        """
         return cls(np.full(shape[1], np.nan), np.zeros(shape), dict.fromkeys(range(shape[1]), note))
 
 
@@ -57,25 +92,108 @@ class Domain(Protocol):
     def covariance(self, deviations: Floats) -> Floats: ...
 
 
-class Grouped(Protocol):
-    """As much of a design as imputation needs."""
+class Sample(Protocol):
+    """A design indexed on a frame. Subclass it, and give `weights`, `covariance` and `df`.
 
-    @property
-    def weights(self) -> Floats: ...
+    The other methods have defaults. A design that can treat a domain faster than the whole sample,
+    or that calls the estimator with other weights, replaces `domain` and `joint_covariance`.
+
+    Attributes:
+        weights: The sampling weight of each row.
+
+    Examples:
+        >>> import numpy as np, svymi
+        >>> class Bernoulli(svymi.Sample):
+        ...     weights = np.full(3, 2.0)
+        ...
+        ...     def covariance(self, contributions):
+        ...         return 0.5 * contributions.T @ contributions
+        ...
+        ...     def df(self, rows):
+        ...         return len(rows) - 1
+        >>> Bernoulli().covariance(np.array([[2.0], [0.0], [4.0]]))
+        array([[10.]])
+    """
+
+    weights: Floats
+
+    def covariance(self, contributions: Floats) -> Floats:
+        """The covariance of the column sums of weight × influence, which has a row for each row."""
+        raise NotImplementedError
+
+    def df(self, rows: Ints) -> float:
+        """The degrees of freedom of the domain with the rows at these positions."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """A line for summaries."""
+        return type(self).__name__
 
     def groupings(self) -> dict[str, Ints]:
-        """The design's nested groups of rows, coarsest first."""
+        """Each row's number in the design's nested groups, coarsest first, for the imputer."""
+        return {}
 
+    def weight_columns(self, design: "SurveyDesign") -> dict[str, Floats]:
+        """The weights by the names of their columns, for `to_long`."""
+        return {design.weights: self.weights} if design.weights else {}
 
-class Sample(Grouped, Protocol):
-    """A design indexed on a frame."""
-
-    def describe(self) -> str: ...
-
-    def domain(self, rows: Ints) -> Domain: ...
+    def domain(self, rows: Ints) -> Domain:
+        """The rows at some positions, as a domain."""
+        return LinearisedDomain(self, rows)
 
     def joint_covariance(self, domains: Sequence[Any], deviations: Sequence[Floats]) -> Floats:
         """The covariance of the estimates of several domains, side by side."""
+        return domains[0].covariance(np.hstack(deviations))
+
+
+class SurveyDesign(Protocol):
+    """A sample design, given by column names. Subclass it as a dataclass, which `save` can store.
+
+    Attributes:
+        weights: The name of the weight column, or None.
+
+    Examples:
+        >>> import svymi
+        >>> design = svymi.Design(psu="psu", weights="weight")
+        >>> design.index(svymi.simulated.people()).describe()
+        'no strata, 3 PSUs (psu), weights weight; Taylor linearisation'
+    """
+
+    weights: Any
+
+    def columns(self, known: Collection[str]) -> Sequence[str]:
+        """The columns that the design uses, given those of the frame. They are never imputed."""
+
+    def index(self, frame: pd.DataFrame) -> Sample:
+        """Check the design's columns in a frame, and read them once."""
+
+    def structure(self) -> Sequence[str]:
+        """Those of its columns that identify strata and clusters, which no data set may change."""
+        return ()
+
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments that make the design again, as numbers, text and lists."""
+        return dataclasses.asdict(self)  # type: ignore[call-overload]
+
+
+class LinearisedDomain:
+    """A domain of any `Sample`: its influence values, with zeros for the other rows."""
+
+    def __init__(self, sample: Sample, rows: Ints) -> None:
+        self.rows, self.weights = rows, sample.weights[rows]
+        self.df, self.covariance = float(sample.df(rows)), sample.covariance
+        self.in_one_psu, self._size = len(rows) == 1, len(sample.weights)
+
+    def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
+        if estimate.influence is None:
+            raise SvymiError("This design needs an estimator that gives its influence values.")
+        contributions = np.zeros((self._size, len(estimate.values)))
+        contributions[self.rows] = self.weights[:, None] * estimate.influence
+        return contributions
+
+
+def design_covariance(domain: Domain, estimator: Weighted) -> Floats:
+    return domain.covariance(domain.deviations(estimator(domain.weights), estimator))
 
 
 def simple_random_variance(influence: Floats, weights: Floats) -> Floats:

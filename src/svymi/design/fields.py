@@ -24,8 +24,9 @@ def read_weights(frame: pd.DataFrame, name: str | None) -> Floats:
     for fault, wrong in (("missing", np.isnan(weights)), ("negative", weights < 0)):
         if wrong.any():
             raise SvymiError(
-                f"The weight column {name!r} has {wrong.sum():,} {fault} value(s). Give weight 0 "
-                "to rows that are not part of this sample, and keep them in the frame."
+                f"The weight column {name!r} has {wrong.sum():,} {fault} value(s).",
+                "Give weight 0 to rows that are not part of this sample, and keep them in the "
+                "frame.",
             )
     if not weights.any():
         raise SvymiError(f"The weight column {name!r} is zero in every row.")
@@ -37,8 +38,8 @@ def read_groups(series: pd.Series, role: str, needed: Mask | None = None) -> tup
     missing = missing_cells(series)
     if absent := np.count_nonzero(missing if needed is None else missing & needed):
         raise SvymiError(
-            f"The {role} column {series.name!r} is missing in {absent:,} row(s). "
-            f"Every row needs its {role}."
+            f"The {role} column {series.name!r} is missing in {absent:,} row(s).",
+            f"Every row needs its {role}.",
         )
     codes, labels = pd.factorize(series, sort=True, use_na_sentinel=False)
     if not pd.api.types.is_numeric_dtype(labels):

@@ -1,8 +1,9 @@
 """Designs given by replicate weights."""
 
+import copy
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from numbers import Real
 from string import digits
@@ -13,17 +14,19 @@ import pandas as pd
 from svymi.arrays import Floats, Ints
 from svymi.data.columns import read_numbers
 from svymi.data.frames import as_names, require_columns
-from svymi.design.contract import Estimate, Weighted
+from svymi.design.contract import Estimate, Sample, SurveyDesign, Weighted
 from svymi.design.fields import read_weights, require_name
+from svymi.design.replicate_checks import require_method, require_weights
 from svymi.errors import SvymiError, listing, require_choice
 
 METHODS = ("brr", "fay", "jk1", "jkn", "bootstrap", "sdr", "other")
 # Rounding and calibration make the replicate factors of one PSU differ by up to about this.
 FACTORS_ALIKE = 0.05
+ROWS_TO_JUDGE_THE_METHOD = 2000
 
 
 @dataclass(frozen=True)
-class ReplicateDesign:
+class ReplicateDesign(SurveyDesign):
     """A sample whose variances come from replicate weights: scale × Σᵣ rscalesᵣ (θᵣ − θ)².
 
     Args:
@@ -39,13 +42,15 @@ class ReplicateDesign:
         df: Degrees of freedom. By default the rank of the domain's replicate weights, less 1.
 
     Examples:
-        >>> ReplicateDesign("w_fstuwt", r"w_fstr\\d+", "fay", rho=0.5).method
+        >>> import svymi
+        >>> svymi.ReplicateDesign("w_fstuwt", r"w_fstr\\d+", "fay", rho=0.5).method
         'fay'
     """
 
     weights: str
     replicates: str | Sequence[str]
     method: str
+    _: KW_ONLY
     rho: float | None = None
     scale: float | None = None
     rscales: float | Sequence[float] | None = None
@@ -138,12 +143,12 @@ class ReplicateDesign:
         return (self.scale or scales.get(self.method, 1.0)) * np.broadcast_to(rscales, count)
 
 
-class ReplicateSample:
+class ReplicateSample(Sample):
     """A `ReplicateDesign` indexed on a frame."""
 
     def __init__(self, design: ReplicateDesign, frame: pd.DataFrame) -> None:
-        self.design = design
-        names = design.columns(frame.columns)[1:]
+        self.design, self.original = design, self
+        self._names = names = design.columns(frame.columns)[1:]
         self.weights = read_weights(frame, design.weights)
         self.multipliers = design.multipliers(len(names))
         sampled = self.weights > 0
@@ -157,27 +162,20 @@ class ReplicateSample:
                 )
         self.replicates = np.ascontiguousarray(by_replicate.T)
         self.rank = _rank(self.replicates)
-        growth = np.median(by_replicate.sum(axis=1)) / self.weights.sum()
-        if not 0.4 < growth < 2.5:
-            raise SvymiError(
-                f"The replicate weights sum to {growth:.3g} times the weight {design.weights!r}. "
-                "If they are factors, multiply each by the weight first."
-            )
-        if design.method in ("brr", "fay") and design.scale is None:
-            self._require_stated_rho()
+        require_weights(dict(zip(names, by_replicate, strict=True)), self.weights, design.weights)
+        if design.scale is None and design.method != "other":
+            require_method(design.method, design.rho, self.multipliers, self._some_factors())
 
-    def _require_stated_rho(self) -> None:
-        """Fay's weights all lie 1 − rho from the full weight. Another rho would scale every SE."""
-        design, rows = self.design, np.flatnonzero(self.weights)
-        rows = rows[:: len(rows) // 1000 + 1]
-        distances = np.abs(self.replicates[rows] / self.weights[rows, None] - 1)
-        low, middle, high = np.quantile(distances, [0.25, 0.5, 0.75])
-        like_fay = 0.2 < middle < 1.1 and high - low < 0.15
-        if like_fay and abs(1 - middle - (design.rho or 0)) > 0.15:
-            raise SvymiError(
-                f"These replicates look like method='fay' with rho={max(1 - middle, 0):.1f}. Check "
-                "the survey's documentation; to keep your own constant, pass scale=."
-            )
+    def reweighted(self, weights: Floats, replicates: Floats) -> "ReplicateSample":
+        """With other weights. The PSUs and the degrees of freedom stay those of the `original`."""
+        other = copy.copy(self)
+        other.weights, other.replicates = weights, replicates
+        return other
+
+    def _some_factors(self) -> Floats:
+        rows = np.flatnonzero(self.weights)
+        rows = np.random.default_rng(0).permutation(rows)[:ROWS_TO_JUDGE_THE_METHOD]
+        return self.replicates[rows] / self.weights[rows, None]
 
     def describe(self) -> str:
         design = self.design
@@ -197,13 +195,21 @@ class ReplicateSample:
         patterns = np.packbits(shrunk, axis=1), np.packbits(doubled, axis=1)
         return {"PSU": np.unique(np.hstack(patterns), axis=0, return_inverse=True)[1].ravel()}
 
+    def weight_columns(self, design: SurveyDesign) -> dict[str, Floats]:
+        return super().weight_columns(design) | dict(
+            zip(self._names, self.replicates.T, strict=True)
+        )
+
     def domain(self, rows: Ints) -> "ReplicateDomain":
         return ReplicateDomain(self, rows)
 
-    def joint_covariance(
-        self, domains: Sequence["ReplicateDomain"], deviations: Sequence[Floats]
-    ) -> Floats:
-        return domains[0].covariance(np.hstack(deviations))
+    def df(self, rows: Ints) -> float:
+        return self.domain(rows).df
+
+    def covariance(self, contributions: Floats) -> Floats:
+        unweighted = contributions / np.where(self.weights > 0, self.weights, 1)[:, None]
+        deviations = self.replicates.T @ unweighted - contributions.sum(axis=0)
+        return (deviations.T * self.multipliers) @ deviations
 
 
 class ReplicateDomain:
@@ -214,7 +220,7 @@ class ReplicateDomain:
     @cached_property
     def in_one_psu(self) -> bool:
         def alike(step: int) -> bool:
-            factors = self._replicates(step) / self.weights[::step, None]
+            factors = self._original(step) / self._sample.original.weights[self.rows[::step], None]
             return bool(np.ptp(factors, axis=0).max() < FACTORS_ALIKE)
 
         return alike(len(self.rows) // 8 + 1) and alike(1)
@@ -225,12 +231,15 @@ class ReplicateDomain:
         if sample.design.df:
             return float(sample.design.df)
         # A few of the rows are enough if they already have the rank of the whole sample.
-        rank = _rank(self._replicates(len(self.rows) // (6 * sample.rank) + 1))
-        return max((rank if rank >= sample.rank else _rank(self._replicates())) - 1.0, 0)
+        rank = _rank(self._original(len(self.rows) // (6 * sample.rank) + 1))
+        return max((rank if rank >= sample.rank else _rank(self._original(1))) - 1.0, 0)
 
-    def _replicates(self, step: int = 1) -> Floats:
+    def _original(self, step: int) -> Floats:
+        return self._sample.original.replicates.take(self.rows[::step], axis=0)
+
+    def _replicates(self) -> Floats:
         # Gathered for each use: kept for every domain, they would double the design's memory.
-        return self._sample.replicates.take(self.rows[::step], axis=0)
+        return self._sample.replicates.take(self.rows, axis=0)
 
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
         if estimate.replicate is None:
@@ -244,9 +253,7 @@ class ReplicateDomain:
         else:
             results = estimate.replicate(self._replicates())
             centre = (
-                estimate.replicate(self.weights[:, None])[0]
-                if estimate.rescale
-                else estimate.values
+                estimate.replicate(self.weights[:, None])[0] if estimate.invert else estimate.values
             )
         if not self._sample.design.mse:
             centre = results[self._sample.multipliers > 0].mean(axis=0)

@@ -11,13 +11,16 @@ from svymi.errors import SvymiError
 
 
 @dataclass(frozen=True)
-class Resample:
+class Resample(Sample):
     """Rows of the sample. A PSU that is drawn twice is two PSUs."""
 
     rows: Ints
     stratum: Ints
     psu: Ints
     weights: Floats
+
+    def df(self, rows: Ints) -> float:
+        return np.inf
 
     def groupings(self) -> dict[str, Ints]:
         return {"stratum": self.stratum, "PSU": self.psu}
@@ -28,8 +31,8 @@ def require_resampling(sample: Sample) -> TaylorSample:
         raise SvymiError(
             "variance='bootstrap' resamples PSUs, so it needs a Design, not replicate weights."
         )
-    partly_sampled = (sample.fractions > 0).any()
-    if partly_sampled or (sample.lonely.any() and sample.design.lonely_psu != "certainty"):
+    partly_sampled = (sample.first.fractions > 0).any()
+    if partly_sampled or (sample.first.lonely.any() and sample.design.lonely_psu != "certainty"):
         raise SvymiError(
             "variance='bootstrap' cannot use an fpc, or lonely PSUs other than with "
             "lonely_psu='certainty'. Leave out the fpc, or merge the strata."
@@ -39,14 +42,14 @@ def require_resampling(sample: Sample) -> TaylorSample:
 
 def resample(sample: TaylorSample, rng: np.random.Generator) -> Resample:
     """Draw nₕ − 1 PSUs of each stratum with replacement, and scale their weights by nₕ/(nₕ − 1)."""
-    counts = sample.psu_counts
+    counts = sample.first.counts
     draws = np.maximum(counts - 1, 1)
     stratum = np.repeat(np.arange(len(counts)), draws)
     chosen = (np.cumsum(counts) - counts)[stratum] + rng.integers(counts[stratum])
-    sizes = np.bincount(sample.psu)
+    sizes = np.bincount(sample.first.unit)
     psu = np.repeat(np.arange(len(chosen)), sizes[chosen])
     place_in_psu = np.arange(len(psu)) - (np.cumsum(sizes[chosen]) - sizes[chosen])[psu]
-    rows = np.argsort(sample.psu, kind="stable")[
+    rows = np.argsort(sample.first.unit, kind="stable")[
         (np.cumsum(sizes) - sizes)[chosen][psu] + place_in_psu
     ]
     return Resample(rows, stratum[psu], psu, sample.weights[rows] * (counts / draws)[stratum[psu]])

@@ -1,5 +1,9 @@
 """Judging chains from their traces. A trace array is chains × sweeps × statistics."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
 import numpy as np
 
 from svymi.arrays import Floats
@@ -28,12 +32,67 @@ def autocorrelation(traces: Floats, lag: int) -> Floats:
     return np.divide(covariance, variance, out=np.zeros(len(variance)), where=varies)
 
 
-def judge(traces: Floats, thin: int) -> tuple[Floats, Floats, Floats]:
-    """Each statistic's R-hat, its autocorrelation between imputations, and whether both pass.
+@dataclass(frozen=True)
+class Verdict:
+    """On one column: the R-hat and the autocorrelation that come nearest their limits, or pass
+    them.
+    """
 
-    The autocorrelation may exceed its limit by 2.5 of Bartlett's standard errors.
+    rhat: float
+    rhat_limit: float
+    autocorrelation: float
+    autocorrelation_limit: float
+
+    @property
+    def converged(self) -> bool:
+        return self.rhat <= self.rhat_limit and self.autocorrelation <= self.autocorrelation_limit
+
+
+def judge(traces: Floats, thin: int, negligible: Floats | float = 0) -> Verdict:
+    """The autocorrelation between imputations may exceed 0.1 by 2.5 of Bartlett's standard errors.
+
+    A statistic whose whole variance is `negligible` has no limits: no estimate can depend on it.
     """
     rhat, at_thin = split_rhat(traces), autocorrelation(traces, thin)
     earlier = sum(autocorrelation(traces, lag) ** 2 for lag in range(1, thin))
     error = np.sqrt((1 + 2 * earlier) / (traces.shape[0] * (traces.shape[1] - thin)))
-    return rhat, at_thin, (rhat <= MAX_RHAT) & (at_thin <= MAX_AUTOCORRELATION + 2.5 * error)
+    free = np.where(traces.var(axis=(0, 1)) < negligible, np.inf, 0)
+    rhat_limit, limit = MAX_RHAT + free, MAX_AUTOCORRELATION + 2.5 * error + free
+    a, b = np.argmax(np.where(free, -np.inf, rhat)), np.argmax(at_thin - limit)
+    return Verdict(float(rhat[a]), float(rhat_limit[a]), float(at_thin[b]), float(limit[b]))
+
+
+@dataclass(frozen=True, eq=False)
+class ChainHistory:
+    """The history of one set of chains.
+
+    Attributes:
+        burn_in: Sweeps before the first kept imputation.
+        traces: For each column, chains × sweeps × statistics of its imputed values.
+        correlations: For each column, its mean intraclass correlation at each level.
+        traced_levels: For each column, the levels whose shares are traced; none for a mean and an
+            SD.
+        negligible: For each column, the variance of each statistic below which it cannot matter.
+    """
+
+    burn_in: int
+    thin: int
+    traces: Mapping[str, Floats]
+    correlations: Mapping[str, Floats]
+    traced_levels: Mapping[str, Floats]
+    negligible: Mapping[str, Floats] = field(default_factory=dict)
+
+    @cached_property
+    def verdicts(self) -> dict[str, Verdict]:
+        return {
+            n: judge(t[:, self.burn_in :], self.thin, self.negligible.get(n, 0))
+            for n, t in self.traces.items()
+        }
+
+    @property
+    def unconverged(self) -> list[str]:
+        return [name for name, verdict in self.verdicts.items() if not verdict.converged]
+
+    @property
+    def chains(self) -> int:
+        return len(next(iter(self.traces.values())))

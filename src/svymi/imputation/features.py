@@ -1,110 +1,335 @@
-"""The predictor matrix that all column models share.
-
-A block is a product of encoders, so it is a main effect or an interaction. When a column is
-imputed, only its blocks are computed again.
+"""The features of a chain's current data, and the predictors that a column model reads from
+them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from math import prod
+from typing import TypeAlias
 
 import numpy as np
 
-from svymi.arrays import Floats, blocks
-from svymi.errors import SvymiError
-from svymi.imputation.encoders import (
-    PROPENSITY_TERMS,
-    WEIGHT,
-    Bend,
-    Encoder,
-    GroupWeight,
-    Indicators,
-    Propensity,
-    Values,
-)
+from svymi.arrays import Floats, Ints, blocks
+from svymi.data.columns import Column
+from svymi.imputation.encoders import Encoder, Values
+from svymi.imputation.mixed.hierarchy import Hierarchy
 
-MAX_FEATURES = 1500
-# Normal priors, in residual SDs: wide for a slope, narrower where a cell may hold no data.
-SLOPE_PRIOR_SD, CELL_PRIOR_SD = 10.0, 2.5
-# Narrower still for terms that only refine a model, so that they cost a rare answer little.
-GROUP_WEIGHT_PRIOR_SD, BEND_PRIOR_SD, PROPENSITY_PRIOR_SD = 1.0, 0.25, 0.25
-# More curves, or more products with a score, share the prior variance of this many, or they would
-# overfit a small sample.
-TERMS_AT_FULL_PRIOR = 4
+# A product of encoders: a main effect or an interaction.
+Term: TypeAlias = tuple[Encoder, ...]
+
+
+def width_of(term: Term) -> int:
+    return prod(encoder.width for encoder in term)
+
+
+def columns_of(term: Term) -> set[str]:
+    return {name for encoder in term for name in encoder.columns}
+
+
+class Layout:
+    """The place of each term among a model's features, which begin with an intercept.
+
+    Attributes:
+        prior_sd: That of each of the first features, which are not shrunk, in residual SDs.
+    """
+
+    def __init__(
+        self, unshrunk: Mapping[Term, float], intercept_sd: float, shrunk: Sequence[Term] = ()
+    ) -> None:
+        self.unshrunk, self.shrunk = dict(unshrunk), list(shrunk)
+        self.spans: dict[Term, slice] = {}
+        self.width = 1
+        for term in (*unshrunk, *shrunk):
+            self.spans[term] = slice(self.width, self.width + width_of(term))
+            self.width = self.spans[term].stop
+        sds = (np.full(width_of(term), sd) for term, sd in unshrunk.items())
+        self.prior_sd: Floats = np.concatenate([[intercept_sd], *sds])
+
+    def with_shrunk(self, terms: Iterable[Term]) -> "Layout":
+        return Layout(self.unshrunk, self.prior_sd[0], list(dict.fromkeys([*self.shrunk, *terms])))
+
+    def features(self, term: Term) -> Ints:
+        return np.arange(self.spans[term].start, self.spans[term].stop)
+
+    @cached_property
+    def encoders(self) -> list[Encoder]:
+        return list(dict.fromkeys(encoder for term in self.spans for encoder in term))
+
+    @cached_property
+    def columns(self) -> set[str]:
+        return columns_of(tuple(self.encoders))
+
+    @property
+    def names(self) -> list[str]:
+        labels = ((" × ".join(e.name for e in term), width_of(term)) for term in self.spans)
+        return [
+            "Intercept",
+            *(label + f"[{j}]" * (width > 1) for label, width in labels for j in range(width)),
+        ]
+
+
+class FeatureStore:
+    """Each encoder's features in every row, computed on first use and kept up to date.
+
+    Attributes:
+        keep: Models may keep their matrices between sweeps, since there is memory for them.
+    """
+
+    def __init__(
+        self, columns: Mapping[str, Column], values: dict[str, Floats], keep: bool = True
+    ) -> None:
+        self.columns, self.values, self.keep = columns, values, keep
+        self.changed_at = dict.fromkeys(values, 0)
+        self.clock = 0
+        self._features: dict[Encoder, Floats] = {}
+        self._using: dict[str, list[Encoder]] = {name: [] for name in values}
+
+    def __getitem__(self, encoder: Encoder) -> Floats:
+        if encoder not in self._features:
+            size = len(self.values[encoder.columns[0]])
+            features = np.empty((encoder.width, size), dtype=np.float32)
+            for rows in blocks(size):
+                features[:, rows] = encoder.encode(
+                    {name: self.values[name][rows] for name in encoder.columns}
+                )
+            self._features[encoder] = features
+            for name in encoder.columns:
+                self._using[name].append(encoder)
+        return self._features[encoder]
+
+    def write(self, name: str, rows: Ints, values: Floats) -> None:
+        self.values[name][rows] = values
+        self.clock += 1
+        self.changed_at[name] = self.clock
+        for encoder in self._using[name]:
+            current = {
+                other: values if other == name else self.values[other][rows]
+                for other in encoder.columns
+            }
+            self._features[encoder][:, rows] = encoder.encode(current)
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """The product of some encoders, and its place in the matrix."""
+class Groups:
+    """The groups of one level, for a column that has one value in each."""
 
-    encoders: frozenset[Encoder]
-    ordered: tuple[Encoder, ...]
-    span: slice
+    of_row: Ints
 
     @cached_property
-    def columns(self) -> frozenset[str]:
-        return frozenset(name for encoder in self.ordered for name in encoder.columns)
+    def sizes(self) -> Ints:
+        return np.bincount(self.of_row)
 
-    def encode(self, values: Values) -> Floats:
-        return reduce(_row_products, (encoder.encode(values) for encoder in self.ordered))
+    @cached_property
+    def _by_group(self) -> Ints:
+        return np.argsort(self.of_row, kind="stable")
 
-
-class Features:
-    """An intercept, then the blocks. The first `settled` features use no `incomplete` column."""
-
-    def __init__(self, products: Iterable[tuple[Encoder, ...]], incomplete: set[str]) -> None:
-        def changes(encoders: tuple[Encoder, ...]) -> bool:
-            return any(incomplete.intersection(encoder.columns) for encoder in encoders)
-
-        self.blocks: list[Block] = []
-        prior_sds, seen, counted = [SLOPE_PRIOR_SD], set(), 1
-        for encoders in sorted(products, key=changes):
-            width = int(np.prod([encoder.width for encoder in encoders], dtype=float))
-            if width and frozenset(encoders) not in seen:
-                # The user cannot foresee whether the data will call for a propensity's terms.
-                counted += 0 if isinstance(encoders[0], PROPENSITY_TERMS) else width
-                if counted > MAX_FEATURES:
-                    raise SvymiError(
-                        f"The imputation model would have over {MAX_FEATURES:,} predictor columns. "
-                        "Use fewer columns or planned domains, or group the levels of large ones."
-                    )
-                seen.add(frozenset(encoders))
-                span = slice(len(prior_sds), len(prior_sds) + width)
-                self.blocks.append(Block(frozenset(encoders), encoders, span))
-                prior_sds += [_prior_sd(encoders)] * width
-        self.prior_sd = np.array(prior_sds)
-        for kind in (Bend, Propensity):
-            spans = [block.span for block in self.blocks if isinstance(block.ordered[0], kind)]
-            for span in spans:
-                self.prior_sd[span] /= np.sqrt(max(1, len(spans) / TERMS_AT_FULL_PRIOR))
-        self.width = len(prior_sds)
-        self.settled = next((b.span.start for b in self.blocks if changes(b.ordered)), self.width)
-
-    def matrix(self, values: Values) -> Floats:
-        size = len(values[WEIGHT])
-        matrix = np.ones((size, self.width))
-        for rows in blocks(size):
-            part = {name: column[rows] for name, column in values.items()}
-            for block in self.blocks:
-                matrix[rows, block.span] = block.encode(part)
-        return matrix
-
-    def using(self, name: str) -> list[Block]:
-        return [block for block in self.blocks if name in block.columns]
+    def members(self, groups: Ints) -> tuple[Ints, Ints]:
+        """The rows of some groups end to end, and for each row its place in `groups`."""
+        sizes = self.sizes[groups]
+        owner = np.repeat(np.arange(len(groups)), sizes)
+        within = np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
+        return self._by_group[(np.cumsum(self.sizes) - self.sizes)[groups][owner] + within], owner
 
 
-def _prior_sd(encoders: tuple[Encoder, ...]) -> float:
-    match encoders:
-        case (Bend(),):
-            return BEND_PRIOR_SD
-        case (GroupWeight(),):
-            return GROUP_WEIGHT_PRIOR_SD
-        case (first, *_) if isinstance(first, PROPENSITY_TERMS):
-            return PROPENSITY_PRIOR_SD
-        case (Indicators(),) | (_, _, *_):
-            return CELL_PRIOR_SD
-    return SLOPE_PRIOR_SD
+class Predictors:
+    """What a column model is told about some rows.
+
+    For a column that is constant within clusters, the rows are the clusters, and the predictors are
+    their means.
+
+    Attributes:
+        layout: The terms behind the columns of `matrix`; `layout.names` labels them.
+        hierarchy: The design's nested groups.
+        rows: The rows' positions among those that are modelled.
+
+    Examples:
+        >>> import svymi
+        >>> class Spy(svymi.ColumnModel):
+        ...     def update(self, predictors, values, rng):
+        ...         Spy.names, self.values = predictors.layout.names, values
+        ...
+        ...     def draw(self, predictors, rng, shift=0):
+        ...         return rng.choice(self.values, len(predictors))
+        >>> rules = {"bmi": svymi.Rule(method=Spy())}
+        >>> _ = svymi.impute(
+        ...     svymi.simulated.people(), svymi.Design(), ["bmi", "sex"], rules=rules, n_jobs=1
+        ... )
+        >>> Spy.names
+        ['Intercept', 'sex']
+    """
+
+    def __init__(
+        self,
+        store: FeatureStore,
+        layout: Layout,
+        hierarchy: Hierarchy,
+        rows: Ints,
+        groups: Groups | None = None,
+    ) -> None:
+        self.layout, self.hierarchy, self.rows = layout, hierarchy, rows
+        self._store, self._groups = store, groups
+        self._features: Floats | None = None
+        self._built_at = -1
+        self._taken: tuple[Ints, Predictors] | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def matrix(self) -> Floats:
+        """Rows by features: an intercept, then centred and scaled predictors.
+
+        Do not write to it.
+        """
+        store, features = self._store, self._features
+        if features is None:
+            features, self._built_at = (
+                np.empty((self.layout.width, len(self)), dtype=np.float32),
+                -1,
+            )
+            features[0] = 1
+        stale = {name for name in self.layout.columns if store.changed_at[name] > self._built_at}
+        if stale:
+            self._write_terms(features, stale)
+        self._features, self._built_at = features if store.keep else None, store.clock
+        return features.T
+
+    @cached_property
+    def cluster(self) -> Ints:
+        """The number of each row's finest group in the design: its cluster, PSU or stratum."""
+        return self.hierarchy.cluster[self.rows]
+
+    @property
+    def version(self) -> object:
+        """It is equal to an earlier one only if the rows and their predictors are the same."""
+        return self._identity, max(
+            (self._store.changed_at[name] for name in self.layout.columns), default=0
+        )
+
+    def column(self, name: str) -> Column:
+        """A column of the model as it stands, for these rows. Its `values` are not scaled."""
+        rows = self.rows if self._groups is None else self._members[0][self._starts]
+        return self._store.columns[name].with_values(self._store.values[name][rows])
+
+    def take(self, positions: Ints) -> "Predictors":
+        """Some of the rows.
+
+        Given the same array as last time, it keeps what it computed for them.
+        """
+        if self._taken is None or self._taken[0] is not positions:
+            self._taken = (
+                positions,
+                Predictors(
+                    self._store, self.layout, self.hierarchy, self.rows[positions], self._groups
+                ),
+            )
+        return self._taken[1]
+
+    def dot(self, coefficients: Floats) -> Floats:
+        """`coefficients @ matrix.T`, for a row of coefficients or several."""
+        return coefficients.astype(np.float32) @ self.matrix.T
+
+    def encoded(self, encoder: Encoder, out: Floats | None = None) -> Floats:
+        """A row for each of one encoder's features."""
+        if self._groups is None:
+            return self._store[encoder].take(self.rows, axis=1, out=out, mode="clip")
+        sums = np.add.reduceat(
+            self._store[encoder].take(self._members[0], axis=1), self._starts, axis=1
+        )
+        return np.divide(sums, self._groups.sizes[self.rows], out=out, dtype=np.float32)
+
+    @cached_property
+    def _identity(self) -> object:
+        return object()
+
+    @cached_property
+    def _members(self) -> tuple[Ints, Ints]:
+        assert self._groups is not None
+        return self._groups.members(self.rows)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.flatnonzero(np.diff(self._members[1], prepend=-1))
+
+    def _write_terms(self, features: Floats, stale: set[str]) -> None:
+        spans = self.layout.spans
+        changed = {
+            encoder for encoder in self.layout.encoders if not stale.isdisjoint(encoder.columns)
+        }
+        parts = {term[0]: features[span] for term, span in spans.items() if len(term) == 1}
+        for encoder in changed & parts.keys():
+            self.encoded(encoder, parts[encoder])
+        for term, span in spans.items():
+            if len(term) > 1 and not changed.isdisjoint(term):
+                parts |= {
+                    encoder: self.encoded(encoder) for encoder in term if encoder not in parts
+                }
+                multiply([parts[encoder] for encoder in term], features[span])
 
 
-def _row_products(left: Floats, right: Floats) -> Floats:
-    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
+class Candidates(Predictors):
+    """The same rows several times over, each time with other values of some columns."""
+
+    def __init__(self, base: Predictors, copies: int, values: Values) -> None:
+        super().__init__(
+            base._store, base.layout, base.hierarchy, np.tile(base.rows, copies), base._groups
+        )
+        self._base, self._copies, self._values = base, copies, values
+
+    @property
+    def matrix(self) -> Floats:
+        features = np.tile(self._base.matrix.T, self._copies)
+        for span, changed in self._changed:
+            features[span] = changed
+        return features.T
+
+    def column(self, name: str) -> Column:
+        column = super().column(name)
+        return column.with_values(self._values[name]) if name in self._values else column
+
+    def take(self, positions: Ints) -> Predictors:
+        base = Predictors(
+            self._store, self.layout, self.hierarchy, self.rows[positions], self._groups
+        )
+        return Candidates(
+            base, 1, {name: values[positions] for name, values in self._values.items()}
+        )
+
+    def dot(self, coefficients: Floats) -> Floats:
+        coefficients, steady = coefficients.astype(np.float32), coefficients.copy()
+        for span, _ in self._changed:
+            steady[..., span] = 0
+        return sum(
+            (coefficients[..., span] @ new for span, new in self._changed),
+            np.tile(self._base.dot(steady), self._copies),
+        )
+
+    @cached_property
+    def _changed(self) -> list[tuple[slice, Floats]]:
+        terms = [
+            term for term in self.layout.spans if not columns_of(term).isdisjoint(self._values)
+        ]
+        parts = {
+            encoder: np.tile(self._base.encoded(encoder), self._copies)
+            if self._values.keys().isdisjoint(encoder.columns)
+            else encoder.encode(
+                {name: self.column(name).values for name in encoder.columns}
+            ).astype(np.float32)
+            for encoder in dict.fromkeys(encoder for term in terms for encoder in term)
+        }
+        return [
+            (self.layout.spans[term], multiply([parts[encoder] for encoder in term]))
+            for term in terms
+        ]
+
+
+def multiply(parts: Sequence[Floats], out: Floats | None = None) -> Floats:
+    """Every product of one feature from each part."""
+    if len(parts) == 1:
+        return parts[0]
+    left, right = reduce(lambda a, b: multiply([a, b]), parts[:-1]), parts[-1]
+    shape = len(left), len(right), right.shape[1]
+    return np.multiply(
+        left[:, None], right, out=None if out is None else out.reshape(shape)
+    ).reshape(shape[0] * shape[1], shape[2])

@@ -9,9 +9,9 @@ import numpy as np
 from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column
 from svymi.errors import SvymiError, listing
-from svymi.imputation.encoders import Condition, Values
+from svymi.imputation.constraints import Computation
+from svymi.imputation.encoders import Values
 from svymi.imputation.specification import Specification
-from svymi.imputation.terms import condition
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +25,14 @@ class Gate:
         upstream: Every column that it depends on, through other gates too.
     """
 
-    condition: Condition
+    condition: Computation
     possible: Mask
     uncertain: Mask
     forced: Mask
     upstream: frozenset[str]
 
     def holds(self, values: Values, rows: Ints) -> Mask:
-        return self.condition.truth({n: values[n][rows] for n in self.condition.columns})[0]
+        return self.condition.truth({n: values[n][rows] for n in self.condition.columns}) == 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Evidence:
         return cls(gate, rng.beta(0.5 + opened - answered, 0.5 + answered))
 
     def log_likelihood(self, candidates: Values, rows: Ints) -> Floats:
-        is_open, answered = self.gate.condition.truth(candidates)[0], self.gate.forced[rows]
+        is_open, answered = self.gate.condition.truth(candidates) == 1, self.gate.forced[rows]
         if_open = np.where(answered, 0, np.log(self.blank_chance))
         return np.where(is_open, if_open, np.where(answered, -np.inf, 0))
 
@@ -74,7 +74,9 @@ def revealing_gates(gates: Iterable[Gate], name: str, missing: Ints) -> list[Gat
 def read_gates(specification: Specification, columns: Mapping[str, Column]) -> dict[str, Gate]:
     """The gate of each follow-up question, earlier questions first."""
     conditions = {
-        n: condition(rule.when, columns) for n, rule in specification.rules.items() if rule.when
+        n: Computation.of(rule.when, columns)
+        for n, rule in specification.rules.items()
+        if rule.when
     }
     try:
         order = list(
@@ -88,14 +90,17 @@ def read_gates(specification: Specification, columns: Mapping[str, Column]) -> d
     gates: dict[str, Gate] = {}
     for name in order:
         if name in conditions:
-            gates[name] = _read_gate(columns[name], conditions[name], gates)
+            gates[name] = _read_gate(columns[name], conditions[name], columns, gates)
     # An answer shows that the questions leading to it were asked, too.
     for name in reversed(gates):
         for source in gates[name].condition.columns:
             if source in gates:
                 earlier = gates[source]
                 revealed = gates[name].forced & earlier.uncertain & ~earlier.forced
-                if revealed.any() and not gates[name].condition.expression.requires(source):
+                expression = gates[name].condition.expression
+                if expression.allows_missing(source):
+                    continue
+                if revealed.any() and not expression.requires(source):
                     raise SvymiError(
                         f"In {revealed.sum():,} row(s), {name!r} is answered, but it is unknown "
                         f"whether {source!r} was asked, and the rule for {name!r} can hold either "
@@ -106,14 +111,19 @@ def read_gates(specification: Specification, columns: Mapping[str, Column]) -> d
     return gates
 
 
-def _read_gate(column: Column, when: Condition, earlier: Mapping[str, Gate]) -> Gate:
+def _read_gate(
+    column: Column,
+    when: Computation,
+    all_columns: Mapping[str, Column],
+    earlier: Mapping[str, Gate],
+) -> Gate:
     # Unlike a domain, a gate may not name a label that no row has.
-    when.expression.evaluate_condition(
-        {n: source.as_series(source.values[:1]) for n, source in when.sources.items()}
+    truth = when.expression.holds(
+        columns := {n: all_columns[n] for n in when.columns}, may_match_nothing=False
     )
-    holds, unknown = when.truth({name: source.values for name, source in when.sources.items()})
+    holds, unknown = truth == 1, np.isnan(truth)
     to_impute = np.zeros(len(holds), dtype=bool)
-    for name, source in when.sources.items():
+    for name, source in columns.items():
         to_impute |= np.isnan(source.values) & (earlier[name].possible if name in earlier else True)
     # .isna() is known on the observed data, yet changes when the cell is imputed.
     uncertain = to_impute & (unknown | when.expression.asks_missingness)

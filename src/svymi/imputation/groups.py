@@ -7,24 +7,27 @@ import pandas as pd
 
 from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column
-from svymi.design.contract import Grouped
+from svymi.design.contract import Sample
 from svymi.design.fields import read_groups
-from svymi.imputation.encoders import GROUP_WEIGHT
-from svymi.imputation.nested import Hierarchy
+from svymi.imputation.mixed.hierarchy import Hierarchy
 
+# The key of the scaled sampling weight among the values. No frame has a column of this name.
+WEIGHT = "\0the weight"
+# The keys of its totals begin so, and end with the name of a level.
+GROUP_WEIGHT = "\0total weight of "
+GREATEST_CHANCE_OF_AGREEMENT = 1e-6
 # Token weights, which some users give to rows outside a subgroup, would be outliers as logarithms.
 LEAST_RELATIVE_TOTAL = 0.001
 
 
 def read_hierarchy(
-    frame: pd.DataFrame, sample: Grouped, clusters: tuple[str, ...], counted: Mask
+    frame: pd.DataFrame, sample: Sample, clusters: tuple[str, ...], counted: Mask
 ) -> Hierarchy:
     size = int(counted.sum())
     groupings = {name: codes[counted] for name, codes in sample.groupings().items()}
     named = {name: read_groups(frame[name], "cluster", counted)[0][counted] for name in clusters}
     # Where each row is its own PSU, the named clusters are the only ones.
-    if len(pd.unique(groupings["PSU"])) == size:
-        del groupings["PSU"]
+    groupings = {name: codes for name, codes in groupings.items() if len(pd.unique(codes)) < size}
     groupings |= dict(sorted(named.items(), key=lambda item: -_spans(item[1], named)))
     return Hierarchy.build(groupings, size)
 
@@ -42,6 +45,29 @@ def group_weights(hierarchy: Hierarchy, weights: Floats) -> dict[str, Column]:
         if not np.allclose(logs, logs[0]):
             columns[GROUP_WEIGHT + level] = Column(GROUP_WEIGHT + level, logs - logs.mean())
     return columns
+
+
+def level_of(values: Floats, hierarchy: Hierarchy) -> int | None:
+    """The coarsest level within whose groups the observed values agree, beyond chance."""
+    rows = np.flatnonzero(~np.isnan(values))
+    found, observed = None, values[rows]
+    for level, groups in enumerate(hierarchy.groups()):
+        one_each = np.empty(groups.max() + 1)
+        one_each[groups[rows]] = observed
+        if (one_each[groups[rows]] != observed).any():
+            break
+        # Each group of the level below has one say, if that is where the column belongs.
+        below = (
+            rows
+            if found is None
+            else rows[np.unique(list(hierarchy.groups())[found][rows], return_index=True)[1]]
+        )
+        shares = pd.Series(values[below]).value_counts(normalize=True).to_numpy()
+        sizes, numbers = np.unique(np.bincount(groups[below]), return_counts=True)
+        chances = [np.sum(shares**size) if size else 1 for size in sizes]
+        if numbers @ np.log(np.maximum(chances, 1e-300)) < np.log(GREATEST_CHANCE_OF_AGREEMENT):
+            found = level
+    return found
 
 
 def _spans(codes: Ints, others: Mapping[str, Ints]) -> int:

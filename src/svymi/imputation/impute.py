@@ -1,120 +1,197 @@
 """From a frame and a specification to completed data, with a record of how they were made."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from svymi.arrays import Floats
-from svymi.data.columns import read_column
-from svymi.data.completed import CompletedData, Variable
-from svymi.design.contract import Sample
+from svymi.checks.findings import refuse
+from svymi.checks.review import Review
+from svymi.data.completed import NO_ROWS, CompletedData, Variable
+from svymi.data.derived import derive_all
+from svymi.data.universe import universe_rows
+from svymi.design.contract import Sample, SurveyDesign
 from svymi.errors import SvymiError, listing, require_count
-from svymi.imputation.encoders import Indicators
-from svymi.imputation.plan import Plan, make_plan
-from svymi.imputation.run import Run, draw_imputations
-from svymi.imputation.specification import Specification
+from svymi.imputation.plan import Plan
+from svymi.imputation.planner import make_plan
+from svymi.imputation.record import ImputationRecord
+from svymi.imputation.run import Imputations, RunOptions, draw_imputations, draw_pair
+from svymi.imputation.shifts import read_shifts
+from svymi.imputation.specification import Specification, require_something_to_model
 
 MAX_IMPUTATIONS = 10_000
 Seed: TypeAlias = int | np.random.Generator | None
 
 
-@dataclass(frozen=True, eq=False)
-class Imputation:
-    """How a survey's imputations were made.
+def review(frame: pd.DataFrame, design: SurveyDesign, specification: Specification) -> Review:
+    wanted = specification
+    return Review(frame, design, wanted.columns, wanted.where, wanted.clusters, wanted.rules)
 
-    Attributes:
-        entropy: The seed, or the one that was drawn, from which further chains are spawned.
-        levels: The levels of the random effects, finest first.
-        models: The name of each imputed column's model.
-        predictors: For each imputed column, those whose association with it the model keeps.
-        categories: The columns that enter the model with an effect for each of their values.
-        obstacle: Why the model cannot be built again, if that is so.
-    """
 
-    specification: Specification
-    strict: bool
-    entropy: int
-    levels: tuple[str, ...]
-    models: Mapping[str, str]
-    predictors: Mapping[str, frozenset[str]]
-    categories: frozenset[str]
-    runs: tuple[Run, ...]
-    obstacle: str = ""
+def reviewed_sample(
+    frame: pd.DataFrame,
+    design: SurveyDesign,
+    specification: Specification,
+    shown: Collection[str] = (),
+) -> Sample:
+    """The indexed design, unless something in the data would give a wrong number."""
+    require_something_to_model(specification)
+    found = review(frame, design, specification)
+    refuse(
+        found.findings(
+            specification.categories, specification.listed, specification.by_default, shown
+        )
+    )
+    assert found.sample is not None
+    return found.sample
 
-    @property
-    def unconverged(self) -> list[str]:
-        return list(dict.fromkeys(name for run in self.runs for name in run.unconverged))
 
-    def plan(self, frame: pd.DataFrame, sample: Sample) -> Plan:
-        """The model, built again."""
-        if self.obstacle:
-            raise SvymiError(self.obstacle)
-        return make_plan(frame, sample, self.specification)
+def observed_data(
+    frame: pd.DataFrame, sample: Sample, specification: Specification
+) -> CompletedData:
+    return CompletedData(frame, 1, universe_rows(frame, sample.weights, specification.where))
 
 
 def impute_frame(
     frame: pd.DataFrame,
     sample: Sample,
     specification: Specification,
-    *,
     m: int,
     strict: bool,
     seed: Seed,
-    n_jobs: int | None,
-) -> tuple[CompletedData, Imputation]:
+    options: RunOptions,
+) -> tuple[CompletedData, ImputationRecord]:
     m, entropy = require_count("m", m, 2, MAX_IMPUTATIONS), as_entropy(seed)
-    plan = make_plan(frame, sample, specification)
-    draws, runs = _draw(plan, m, entropy, (), n_jobs)
-    single = [block.ordered[0] for block in plan.features.blocks if len(block.ordered) == 1]
-    record = Imputation(
-        specification=specification,
-        strict=strict,
-        entropy=entropy,
-        levels=plan.hierarchy.names,
-        models={target.name: target.choice.name for target in plan.incomplete},
-        predictors={target.name: target.predictors for target in plan.incomplete},
-        categories=frozenset(e.columns[0] for e in single if isinstance(e, Indicators)),
-        runs=runs,
+    data = observed_data(frame, sample, specification)
+    plan = make_plan(data, sample, specification)
+    record = ImputationRecord(
+        specification, strict, entropy, plan.hierarchy.names, {}, {}, plan.categories, (), [0] * m
     )
-    return complete(frame, plan, draws, m), record
+    if not plan.filled:
+        return complete(data, plan, {}, m), record
+    drawn = _warned(
+        draw_imputations(plan, m, np.random.SeedSequence(entropy, spawn_key=(0, 0)), options)
+    )
+    return complete(data, plan, drawn.draws[0], m), _with_run(record, plan, drawn)
 
 
 def impute_more(
-    data: CompletedData, sample: Sample, record: Imputation, more: int, n_jobs: int | None
-) -> tuple[CompletedData, Imputation]:
+    data: CompletedData, sample: Sample, record: ImputationRecord, more: int, options: RunOptions
+) -> tuple[CompletedData, ImputationRecord]:
     """Add imputations from new chains, and compute the derived columns for them."""
     more = require_count("m", more, 1, MAX_IMPUTATIONS - data.m)
-    frame = data.frame.drop(columns=list(data.derivations))
-    plan = record.plan(frame, sample)
-    added, runs = _draw(plan, more, record.entropy, record.runs, n_jobs)
-    draws = {name: np.concatenate([data.stored[name].draws, new]) for name, new in added.items()}
-    return complete(frame, plan, draws, data.m + more, data.derivations), replace(record, runs=runs)
+    observed = replace(data.underived(), m=1, stored={})
+    plan = rebuild_plan(observed, sample, record)
+    if not plan.filled:
+        return derive_all(complete(observed, plan, {}, data.m + more), data.derivations), replace(
+            record, chains=[0] * (data.m + more)
+        )
+    seeds = np.random.SeedSequence(record.entropy, spawn_key=(0, len(record.runs)))
+    drawn = _warned(draw_imputations(plan, more, seeds, options, record.runs[0]))
+    draws = {
+        name: np.concatenate([data.stored[name].draws, new]) for name, new in drawn.draws[0].items()
+    }
+    chains = [*record.chains, *(drawn.chains + max(record.chains) + 1).tolist()]
+    record = replace(record, runs=(*record.runs, drawn.history), chains=chains)
+    return derive_all(complete(observed, plan, draws, data.m + more), data.derivations), record
 
 
-def complete(
-    frame: pd.DataFrame,
-    plan: Plan,
-    draws: Mapping[str, Floats],
-    m: int,
-    derivations: Mapping[str, str] | None = None,
+def redraw(
+    data: CompletedData,
+    sample: Sample,
+    record: ImputationRecord,
+    specification: Specification,
+    columns: Collection[str],
+    shifts: Sequence[Mapping[str, Any]] = (),
+) -> tuple[list[CompletedData], ImputationRecord]:
+    """Draw some columns again under another specification, starting from their present imputations.
+
+    The other columns keep theirs. The draws depend on the survey's seed and on these columns alone,
+    so that two spellings of an analysis share their random numbers. There is a result for each of
+    `shifts`, or else one, and it has no derived columns.
+    """
+    underived = data.underived()
+    plan = rebuild_plan(
+        underived, sample, replace(record, specification=specification, obstacle=""), columns
+    )
+    plan = (
+        replace(plan, scenarios=[read_shifts(plan, specification, each) for each in shifts])
+        if shifts
+        else plan
+    )
+    key = zlib.crc32("\0".join(sorted(plan.filled)).encode())
+    starts = {
+        name: data.stored[name].draws.astype(float) for name in plan.filled if data.varies([name])
+    }
+    drawn = _warned(
+        draw_imputations(
+            plan,
+            data.m,
+            np.random.SeedSequence(record.entropy, spawn_key=(2, key)),
+            RunOptions(),
+            starts=starts,
+        )
+    )
+    redone = [complete(underived, plan, draws, data.m) for draws in drawn.draws]
+    kept = [
+        replace(run, traces=traces)
+        for run in record.runs
+        if (traces := {name: each for name, each in run.traces.items() if name not in plan.filled})
+    ]
+    record = replace(
+        record, specification=specification, categories=plan.categories, runs=tuple(kept)
+    )
+    return redone, _with_run(record, plan, drawn)
+
+
+def impute_twice(
+    frame: pd.DataFrame, sample: Sample, record: ImputationRecord, rng: np.random.Generator
 ) -> CompletedData:
-    counted = np.zeros(len(frame), dtype=bool)
-    counted[plan.rows] = True
-    stored = {}
-    for name in (*draws, *plan.gates):
-        rows = plan.rows[plan.targets[name].missing if name in draws else []]
-        values = draws.get(name, np.empty((m, 0)))
-        column = read_column(frame[name], counted)
-        stored[name] = Variable(column, rows, values, frozenset([name]), skips=name in plan.gates)
-    data = CompletedData(frame, m, counted, stored)
-    for name, text in (derivations or {}).items():
-        data = data.assign(name, text)
-    return data
+    """For a bootstrap resample, whose rows have been reviewed already."""
+    data = observed_data(frame, sample, record.specification)
+    if any(
+        np.count_nonzero(~np.isnan(data.variable(n).column.values[data.counted])) < 2
+        for n in record.models
+    ):
+        raise SvymiError("The resample has no answers to impute from.")
+    plan = make_plan(data, sample, record.specification)
+    return complete(data, plan, draw_pair(plan, record.runs[0], rng), 2)
+
+
+def rebuild_plan(
+    data: CompletedData,
+    sample: Sample,
+    record: ImputationRecord,
+    redrawn: Collection[str] | None = None,
+) -> Plan:
+    if record.obstacle:
+        raise SvymiError(record.obstacle)
+    return make_plan(data, sample, record.specification, redrawn)
+
+
+def complete(data: CompletedData, plan: Plan, draws: Mapping[str, Floats], m: int) -> CompletedData:
+    stored = dict(data.stored)
+    for name in (
+        *draws,
+        *(name for name in plan.gates if name not in draws and name not in stored),
+    ):
+        rows, values = (
+            (plan.rows[plan.missing[name]], draws[name])
+            if name in draws
+            else (NO_ROWS, np.empty((m, 0)))
+        )
+        skips = name in plan.gates or (
+            name in plan.equations
+            and not plan.gates.keys().isdisjoint(plan.equations[name].columns)
+        )
+        stored[name] = Variable(data.variable(name).column, rows, values, frozenset([name]), skips)
+    return CompletedData(data.frame, m, data.counted, stored)
 
 
 def as_entropy(seed: Seed) -> int:
@@ -125,17 +202,53 @@ def as_entropy(seed: Seed) -> int:
     return int(seed)
 
 
-def _draw(
-    plan: Plan, m: int, entropy: int, runs: tuple[Run, ...], n_jobs: int | None
-) -> tuple[dict[str, Floats], tuple[Run, ...]]:
-    if not plan.incomplete:
-        return {}, runs
-    seeds = np.random.SeedSequence(entropy, spawn_key=(0, len(runs)))
-    draws, run = draw_imputations(plan, m, seeds, n_jobs, runs[0] if runs else None)
-    if run.unconverged:
+def _with_run(record: ImputationRecord, plan: Plan, drawn: Imputations) -> ImputationRecord:
+    models, predictors, levels = (
+        dict(record.models),
+        dict(record.predictors),
+        dict(record.cluster_level),
+    )
+    for name in plan.filled:
+        if name in plan.equations:
+            inputs = [
+                plan.targets[n].predictors
+                for n in plan.equations[name].columns
+                if n in plan.targets
+            ]
+            models[name] = "computed"
+            predictors[name] = frozenset(plan.equations[name].columns).union(
+                frozenset.intersection(*inputs) if inputs else record.specification.columns
+            )
+            continue
+        target = plan.targets[name]
+        models[name], predictors[name] = target.conditionals[0].model.name, target.predictors
+        if target.groups is not None:
+            levels[name] = plan.hierarchy.names[-len(target.hierarchy.names) - 1]
+    runs = (*record.runs, drawn.history)
+    partners = {
+        **record.partners,
+        **{name: target.partners for name, target in plan.targets.items()},
+    }
+    guided = (record.guided - {*plan.filled}) | {
+        name for name in plan.filled if name in plan.targets and plan.targets[name].outcomes
+    }
+    return replace(
+        record,
+        guided=guided,
+        partners=partners,
+        models=models,
+        predictors=predictors,
+        cluster_level=levels,
+        runs=runs,
+        chains=drawn.chains.tolist(),
+    )
+
+
+def _warned(drawn: Imputations) -> Imputations:
+    if drawn.history.unconverged:
         warnings.warn(
-            f"The chains for {listing(run.unconverged)} did not converge. See diagnostics() and "
-            "plot_traces(), and look for a predictor that nearly repeats another.",
-            stacklevel=5,
+            f"The chains for {listing(drawn.history.unconverged)} did not converge. See "
+            "diagnostics() and plot_traces().",
+            stacklevel=4,
         )
-    return draws, (*runs, run)
+    return drawn

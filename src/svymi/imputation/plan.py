@@ -1,94 +1,124 @@
 """Everything about an imputation model that is settled before the first draw."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from svymi.arrays import Floats, Ints, Mask
-from svymi.data.columns import Column, read_column
-from svymi.data.expressions import Expression
-from svymi.design.contract import Grouped
-from svymi.errors import SvymiError
-from svymi.imputation.encoders import WEIGHT
-from svymi.imputation.features import Features
+from svymi.data.columns import Column
+from svymi.imputation.constraints import Constraint, Equation
+from svymi.imputation.features import Groups, Layout
 from svymi.imputation.gates import Gate
-from svymi.imputation.groups import group_weights, read_hierarchy
-from svymi.imputation.nested import Hierarchy
-from svymi.imputation.screening import require_observed, screen
-from svymi.imputation.specification import Specification
-from svymi.imputation.targets import Target, TargetBuilder
-from svymi.imputation.terms import declared_categories
+from svymi.imputation.mixed.hierarchy import Hierarchy
+from svymi.imputation.models.contract import ColumnModel, Shift
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """One model of a column, and the missing units that it draws.
+
+    Attributes:
+        units: A mask over the target's `units`.
+        learns_from_imputed: It lacks a column on which being observed may depend, so the observed
+            rows alone are a selected sample.
+    """
+
+    model: ColumnModel
+    layout: Layout
+    units: Mask
+    learns_from_imputed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A column with a model: it is incomplete, or its likelihood guides one that is.
+
+    Attributes:
+        missing: The rows whose cells are imputed.
+        groups: If the column has one value in each cluster, the clusters. They are then its units.
+        hierarchy: The nesting of its units.
+        units: Those with no observed value: rows, or clusters.
+        conditionals: The first has all its predictors. Each other lacks the columns that nearly
+            repeat it, and serves the units where those are missing too.
+        predictors: The columns whose association with it the model keeps, unshrunk.
+        partners: Those that nearly repeat it, and are missing with it.
+        outcomes: Those whose likelihood weights its draws, instead of predicting it.
+    """
+
+    name: str
+    missing: Ints
+    groups: Groups | None
+    hierarchy: Hierarchy
+    units: Ints
+    conditionals: Sequence[Conditional]
+    predictors: frozenset[str]
+    partners: frozenset[str]
+    outcomes: tuple[str, ...]
+
+    def rows_of(self, units: Ints) -> tuple[Ints, Ints]:
+        """The rows of some units, and for each its place in `units`."""
+        return (units, np.arange(len(units))) if self.groups is None else self.groups.members(units)
+
+
+def by_unit(groups: Groups | None, values: Floats) -> Floats:
+    """A column's value in each unit, from any of its rows that has one."""
+    if groups is None:
+        return values
+    found, known = np.full(len(groups.sizes), np.nan), ~np.isnan(values)
+    found[groups.of_row[known]] = values[known]
+    return found
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Arrays here cover only the modelled rows, whose positions in the frame are `rows`."""
+    """Arrays here cover only the modelled rows, whose positions in the frame are `rows`.
+
+    Attributes:
+        missing: For each imputed or computed column, the rows whose cells it fills.
+        targets: In the order in which a sweep visits them.
+        categories: The columns that predict with an effect for each of their values.
+        background: The imputations of the columns that are not drawn again, if this is a redraw.
+        scenarios: Each gives a set of imputations, with these columns' values shifted.
+    """
 
     rows: Ints
     columns: Mapping[str, Column]
     hierarchy: Hierarchy
-    features: Features
-    gates: Mapping[str, Gate]
+    missing: Mapping[str, Ints]
     targets: Mapping[str, Target]
+    gates: Mapping[str, Gate]
+    equations: Mapping[str, Equation]
+    constraints: Sequence[Constraint]
+    categories: frozenset[str]
+    background: Mapping[str, tuple[Ints, Floats]]
+    scenarios: Sequence[Mapping[str, Shift]] = ({},)
 
-    @property
+    @cached_property
     def observed(self) -> dict[str, Floats]:
         return {name: column.values for name, column in self.columns.items()}
 
-    @property
-    def incomplete(self) -> list[Target]:
-        return [target for target in self.targets.values() if len(target.missing)]
+    @cached_property
+    def filled(self) -> list[str]:
+        """The columns that get imputations."""
+        return [
+            n
+            for n in (*self.targets, *self.equations)
+            if len(self.missing[n]) and n not in self.background
+        ]
+
+    @cached_property
+    def features_in_all(self) -> int:
+        """The cells of all the models' matrices."""
+        widths = (
+            each.layout.width for target in self.targets.values() for each in target.conditionals
+        )
+        return sum(widths) * len(self.rows)
 
     @property
     def seconds_per_sweep(self) -> float:
-        """A rough figure, to decide whether workers and a progress bar are worth having."""
-        equations = sum(target.choice.equations for target in self.targets.values())
-        return equations * (2e-4 + len(self.rows) * (3e-8 + 1.5e-9 * self.features.width))
-
-
-def modelled_rows(frame: pd.DataFrame, weights: Floats, where: str | None) -> Mask:
-    """Rows with a weight that lie in the universe."""
-    weighted = weights > 0
-    if where is None:
-        return weighted
-    universe = observed_truth(frame, weighted, Expression.parse(where, list(frame.columns)))
-    if unknown := np.count_nonzero(universe.isna().to_numpy() & weighted):
-        raise SvymiError(
-            f"where={where!r} is unknown in {unknown:,} row(s), because a column that it uses is "
-            "missing there. Impute without it and pass it to the estimator, or settle those rows "
-            "with .isna() or .notna()."
-        )
-    rows = weighted & universe.to_numpy(bool, na_value=False)
-    if not rows.any():
-        raise SvymiError(f"No row with a positive weight has {where}.")
-    return rows
-
-
-def observed_truth(frame: pd.DataFrame, counted: Mask, expression: Expression) -> pd.Series:
-    columns = (read_column(frame[name], counted) for name in expression.columns)
-    return expression.select({c.name: c.as_series(c.values) for c in columns})
-
-
-def make_plan(
-    frame: pd.DataFrame, sample: Grouped, specification: Specification, resampled: bool = False
-) -> Plan:
-    """Check the data and settle the model. A resample of checked data is not judged again."""
-    counted = modelled_rows(frame, sample.weights, specification.where)
-    rows = np.flatnonzero(counted)
-    categories = declared_categories(specification)
-    columns = {}
-    for name in specification.columns:
-        column = read_column(frame[name], counted)
-        columns[name] = column if counted.all() else column.with_values(column.values[rows])
-        require_observed(columns[name])
-        if not resampled:
-            screen(columns[name], specification, name in categories or not column.is_numeric)
-    # Single precision makes rescaled weights give the very same imputations.
-    relative = (sample.weights[rows] / sample.weights[rows].mean()).astype(np.float32)
-    columns[WEIGHT] = Column(WEIGHT, relative.astype(float))
-    hierarchy = read_hierarchy(frame, sample, specification.clusters, counted)
-    columns |= group_weights(hierarchy, columns[WEIGHT].values)
-    builder = TargetBuilder(specification, columns, hierarchy)
-    return Plan(rows, columns, hierarchy, builder.features, builder.gates, builder.targets())
+        """A rough figure, to decide whether workers are worth having."""
+        models = [each.model for target in self.targets.values() for each in target.conditionals]
+        equations = sum(len(getattr(model, "regressions", range(20))) for model in models)
+        return 1e-9 * self.features_in_all + equations * (4e-4 + 1e-8 * len(self.rows))

@@ -1,23 +1,25 @@
 """The draws of one chain, on arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from svymi.arrays import Floats, Ints, Mask, blocks
 from svymi.errors import SvymiError
+from svymi.imputation.constraints import Constraint
 from svymi.imputation.encoders import Values
+from svymi.imputation.features import Candidates, FeatureStore, Layout, Predictors
 from svymi.imputation.gates import Evidence, revealing_gates
-from svymi.imputation.models.contract import ColumnModel
-from svymi.imputation.plan import Plan
-from svymi.imputation.targets import Target
-from svymi.imputation.training import Answers, Rows, Training
+from svymi.imputation.models.contract import ColumnModel, Shift
+from svymi.imputation.models.scale import shifted
+from svymi.imputation.plan import Plan, Target, by_unit
 
 PROPOSALS = 8
-# Proposals are wider than the model, so that a row with an extreme outcome can reach its values.
-WIDEN = 2.0
-STARTING_TRIES = 2000
+# A draw that breaks a rule is made again this many times before observed values are tried.
+REDRAWS = 30
+SWEEPS_AFTER_A_SHIFT = 3
+MOST_FEATURES_KEPT = 100_000_000
 
 
 @dataclass
@@ -25,156 +27,316 @@ class ChainState:
     """All that a chain needs to go on, in this process or another."""
 
     rng: np.random.Generator
-    models: dict[str, ColumnModel]
+    models: dict[str, list[ColumnModel]]
     imputed: dict[str, Floats]
 
 
 class Sampler:
     def __init__(self, plan: Plan, state: ChainState) -> None:
         self.plan, self.state = plan, state
-        self.values = _completed_values(plan, state.imputed)
-        self.matrix = plan.features.matrix(self.values)
-        self._answers: dict[str, tuple[Ints, Answers]] = {}
-        self._trainings: dict[str, Training] = {}
-        self._blocks = {name: plan.features.using(name) for name in plan.targets}
+        self.values = completed_values(plan, state.imputed)
+        self._store = FeatureStore(
+            plan.columns, self.values, plan.features_in_all <= MOST_FEATURES_KEPT
+        )
+        self._predictors: dict[tuple[str, int, str], Predictors] = {}
+        self._gates = {
+            n: revealing_gates(plan.gates.values(), n, t.missing) for n, t in plan.targets.items()
+        }
+        self._shifts: Mapping[str, Shift] = {}
+        self._constraints = {name: self._constraints_on(name) for name in plan.targets}
+
+    def sweep(self) -> None:
+        for name, target in self.plan.targets.items():
+            self.draw_parameters(name)
+            if len(target.missing):
+                self.store(name, self.draw_values(name))
 
     def draw_parameters(self, name: str) -> None:
-        self.state.models[name].update(self._training(self.plan.targets[name]), self.state.rng)
+        for place, model in enumerate(self.state.models[name]):
+            if self._is_used(self.plan.targets[name], place):
+                model.update(*self.training(name, place), self.state.rng)
+
+    def training(self, name: str, place: int = 0) -> tuple[Predictors, Floats]:
+        """The predictors and the values that one of a column's models is fitted to."""
+        target = self.plan.targets[name]
+        conditional = target.conditionals[place]
+        values = by_unit(
+            target.groups,
+            (self.values if conditional.learns_from_imputed else self.plan.observed)[name],
+        )
+        known = ~np.isnan(values)
+        if not target.outcomes:
+            # Values that were drawn without their partners have nothing to add.
+            known[target.units[~target.conditionals[0].units]] = False
+        units = np.flatnonzero(known)
+        return self.predictors(name, units, place, "training"), values[units]
+
+    def predictors(self, name: str, units: Ints, place: int = 0, use: str = "") -> Predictors:
+        """With a `use`, they are kept for as long as the units are the same."""
+        target, kept = self.plan.targets[name], self._predictors.get((name, place, use))
+        if kept is None or not np.array_equal(kept.rows, units):
+            kept = Predictors(
+                self._store,
+                target.conditionals[place].layout,
+                target.hierarchy,
+                units,
+                target.groups,
+            )
+        if use:
+            self._predictors[name, place, use] = kept
+        return kept
+
+    def rows(self, positions: Ints) -> Predictors:
+        """Some rows, for a model that reads the columns themselves."""
+        return Predictors(self._store, Layout({}, 1), self.plan.hierarchy, positions)
 
     def draw_values(self, name: str) -> Floats:
         """New values for the column's missing cells; NaN where its gate is shut."""
-        target, model = self.plan.targets[name], self.state.models[name]
-        draws = np.full(len(target.missing), np.nan)
-        asked, rng = np.flatnonzero(_asked(self.plan, self.values, target)), self.state.rng
-        gates = revealing_gates(self.plan.gates.values(), name, target.missing)
-        evidence = [Evidence.draw(gate, self.values, target.missing[asked], rng) for gate in gates]
-        if not (evidence or target.outcomes):
-            draws[asked] = (
-                model.draw(self.rows(name, target.missing[asked]), rng) if len(asked) else []
-            )
-            return draws
-        for part in (asked[rows] for rows in blocks(len(asked))):
-            draws[part] = self._guided_draw(target, target.missing[part], evidence)
+        target, rng = self.plan.targets[name], self.state.rng
+        asked = asked_cells(self.plan, self.values, name)
+        evidence = [
+            Evidence.draw(gate, self.values, target.missing[asked], rng)
+            for gate in self._gates[name]
+        ]
+        unit_of_cell = (
+            target.missing if target.groups is None else target.groups.of_row[target.missing]
+        )
+        found = by_unit(target.groups, self.plan.observed[name]).copy()
+        wanted = asked if target.groups is None else np.isin(target.units, unit_of_cell[asked])
+        for place, conditional in enumerate(target.conditionals):
+            if len(units := target.units[conditional.units & wanted]):
+                found[units] = self._draw_units(target, place, units, evidence)
+        draws = np.where(asked, found[unit_of_cell], np.nan)
+        for equation in self.plan.equations.values():
+            if len(cells := np.flatnonzero((equation.unknown[target.missing] == name) & asked)):
+                rows = target.missing[cells]
+                draws[cells] = equation.solve(
+                    name, {n: self.values[n][rows] for n in equation.columns}, rows
+                )
         return draws
 
     def store(self, name: str, draws: Floats) -> None:
-        rows = self.plan.targets[name].missing
-        self.state.imputed[name] = self.values[name][rows] = draws
-        for block in self._blocks[name] if len(rows) else ():
-            values = {column: self.values[column][rows] for column in block.columns}
-            self.matrix[rows, block.span] = block.encode(values)
+        """Write a column's imputations, and compute again what is computed from it."""
+        self.state.imputed[name] = draws
+        self._store.write(name, self.plan.missing[name], draws)
+        for computed, equation in self.plan.equations.items():
+            rows = self.plan.missing[computed]
+            if name in equation.columns and len(rows):
+                values = equation.compute(
+                    {source: self.values[source][rows] for source in equation.columns}
+                )
+                self.store(
+                    computed,
+                    np.where(asked_cells(self.plan, self.values, computed), values, np.nan),
+                )
 
-    def rows(self, name: str, positions: Ints) -> Rows:
-        """Some rows' predictors, as a column's model reads them."""
-        matrix = self.plan.targets[name].scored(self.matrix.take(positions, axis=0), positions)
-        return Rows(matrix, self.plan.hierarchy.cluster[positions])
+    def set_background(self, imputation: int) -> None:
+        """Give the columns that are not drawn here their values in one of the survey's
+        imputations.
+        """
+        for name, (rows, draws) in self.plan.background.items():
+            self._store.write(name, rows, draws[imputation].astype(float))
 
-    def _training(self, target: Target) -> Training:
-        name, hierarchy = target.name, self.plan.hierarchy
-        if name in self._trainings:
-            return self._trainings[name]
-        if target.outcomes or name not in self._answers:
-            # Without the outcome as a predictor, the observed rows alone are a selected sample.
-            values = self.values[name] if target.outcomes else self.plan.columns[name].values
-            known: Ints = np.flatnonzero(~np.isnan(values))
-            self._answers[name] = known, Answers(values[known], hierarchy.cluster[known], hierarchy)
-        known, answers = self._answers[name]
-        training = Training(answers, self.rows(name, known).matrix, self.plan.features.settled)
-        if target.steady:
-            self._trainings[name] = training
-        return training
+    def scenarios(self) -> Iterator[dict[str, Floats]]:
+        """The present imputations under each of the plan's scenarios, all from the same random
+        numbers.
 
-    def _guided_draw(self, target: Target, rows: Ints, evidence: list[Evidence]) -> Floats:
-        """Choose among the current value and fresh proposals, by how well each fits its row.
+        A shifted column is drawn at the present parameters, and then the others given it. The chain
+        goes on from the unshifted values, which keeps a shift out of the parameters: there it would
+        come back to its own column, and grow.
+        """
+        state, names = self.state, [name for name in self.plan.filled if name in self.plan.targets]
+        unshifted, rng = dict(state.imputed), state.rng
+        seed = rng.integers(2**63) if any(self.plan.scenarios) else None
+        for shifts in self.plan.scenarios:
+            if shifts:
+                state.rng, self._shifts = np.random.default_rng(seed), shifts
+                for name in [
+                    *filter(shifts.__contains__, names),
+                    *[n for n in names if n not in shifts] * SWEEPS_AFTER_A_SHIFT,
+                ]:
+                    self.store(name, self.draw_values(name))
+            self._require_constraints_kept()
+            yield dict(state.imputed)
+            for name in names if shifts else ():
+                self.store(name, unshifted[name])
+        state.rng, self._shifts = rng, {}
+
+    def _require_constraints_kept(self) -> None:
+        for constraint in self.plan.constraints:
+            rows = np.arange(len(self.plan.rows))
+            if broken := np.count_nonzero(~constraint.allows(self.values, rows)):
+                raise SvymiError(
+                    f"In {broken:,} row(s), no imputation could make {constraint.text} hold.",
+                    "Look for answers that contradict the rule, or each other.",
+                )
+
+    def _is_used(self, target: Target, place: int) -> bool:
+        guides = not place and any(
+            target.name in other.outcomes for other in self.plan.targets.values()
+        )
+        return (
+            guides or bool(target.conditionals[place].units.any()) or len(target.conditionals) == 1
+        )
+
+    def _constraints_on(self, name: str) -> list[Constraint]:
+        computed = [
+            other for other, equation in self.plan.equations.items() if name in equation.columns
+        ]
+        return [
+            each for each in self.plan.constraints if not {name, *computed}.isdisjoint(each.columns)
+        ]
+
+    def _draw_units(
+        self, target: Target, place: int, units: Ints, evidence: Sequence[Evidence]
+    ) -> Floats:
+        model, rng = self.state.models[target.name][place], self.state.rng
+        if evidence or target.outcomes:
+            draws = np.concatenate(
+                [
+                    self._guided_draw(target, place, units[part], evidence)
+                    for part in blocks(len(units))
+                ]
+            )
+        else:
+            draws = _checked(
+                model,
+                model.draw(
+                    self.predictors(target.name, units, place, "drawing"),
+                    rng,
+                    self._shifts.get(target.name, 0),
+                ),
+                units,
+                self.plan.columns[target.name].labels,
+            )
+        if not self._constraints[target.name]:
+            return draws
+        observed = self.plan.observed[target.name]
+        broken = np.arange(len(units))
+        for attempt in range(4 * REDRAWS):
+            if not len(broken := broken[~self._allowed(target, units[broken], draws[broken])]):
+                break
+            if attempt < REDRAWS:
+                draws[broken] = model.draw(
+                    self.predictors(target.name, units[broken], place),
+                    rng,
+                    self._shifts.get(target.name, 0),
+                )
+            elif attempt == REDRAWS:
+                current = by_unit(target.groups, self.values[target.name])[units[broken]]
+                draws[broken] = np.where(np.isnan(current), draws[broken], current)
+            else:
+                support = np.unique(observed[~np.isnan(observed)])
+                draws[broken] = support[
+                    ((len(support) - 1) * rng.beta(0.3, 0.3, len(broken))).round().astype(int)
+                ]
+        return draws
+
+    def _with_values(self, name: str, rows: Ints, values: Floats) -> dict[str, Floats]:
+        """In some rows, other values of a column and what is computed from them."""
+        changed = {name: values}
+        for computed, equation in self.plan.equations.items():
+            if name in equation.columns:
+                inputs = {n: changed.get(n, self.values[n][rows]) for n in equation.columns}
+                observed = self.plan.observed[computed][rows]
+                changed[computed] = np.where(np.isnan(observed), equation.compute(inputs), observed)
+        return changed
+
+    def _allowed(self, target: Target, units: Ints, draws: Floats) -> Mask:
+        rows, owner = target.rows_of(units)
+        changed = self._with_values(target.name, rows, draws[owner])
+        broken = np.zeros(len(rows), dtype=bool)
+        for constraint in self._constraints[target.name]:
+            broken |= ~constraint.allows(
+                {n: changed.get(n, self.values[n][rows]) for n in constraint.columns}, rows
+            )
+        return np.bincount(owner, broken, len(units)) == 0
+
+    def _guided_draw(
+        self, target: Target, place: int, units: Ints, evidence: Sequence[Evidence]
+    ) -> Floats:
+        """Choose among the current value and fresh proposals, by how well each fits its rows.
 
         With the current value among the candidates this leaves the exact conditional invariant.
         """
-        name, rng = target.name, self.state.rng
-        repeated = np.tile(rows, PROPOSALS + 1)
-        candidates = self.rows(name, repeated)
-        own = self.state.models[name]
-        proposed = own.draw(candidates, rng, WIDEN)
-        current = self.values[name][rows]
-        proposed[: len(rows)] = np.where(np.isnan(current), proposed[: len(rows)], current)
-        values = {other: column[repeated] for other, column in self.values.items()} | {
-            name: proposed
-        }
-        scores = own.log_likelihood(candidates, proposed) - own.log_likelihood(
-            candidates, proposed, WIDEN
+        name, rng, copies = target.name, self.state.rng, PROPOSALS + 1
+        model = self.state.models[name][place]
+        proposer = model.widened() if target.outcomes else model
+        use = "drawing" if len(units) == target.conditionals[place].units.sum() else ""
+        own = Candidates(self.predictors(name, units, place, use), copies, {})
+        proposed = np.array(proposer.draw(own, rng), dtype=float)
+        current = by_unit(target.groups, self.values[name])[units]
+        proposed[: len(units)] = np.where(np.isnan(current), proposed[: len(units)], current)
+        scores = rng.gumbel(size=len(proposed))
+        if proposer is not model:
+            scores += model.log_likelihood(own, proposed) - proposer.log_likelihood(own, proposed)
+        rows, owner = target.rows_of(units)
+        repeated, owners = (
+            np.tile(rows, copies),
+            (np.arange(copies)[:, None] * len(units) + owner).ravel(),
         )
-        scores -= np.log(rng.standard_exponential(len(repeated)))
+        changed, fit = self._with_values(name, repeated, proposed[owners]), np.zeros(len(repeated))
         for outcome in target.outcomes:
-            candidates = self._rows_with(outcome, repeated, name, values)
+            base = self.predictors(outcome, rows, 0, use and f"guiding {name} {place}")
             # A skipped outcome says nothing, so any one value may stand in for it at no weight.
-            answered = ~np.isnan(values[outcome])
-            answers = np.where(answered, values[outcome], np.nanmax(self.values[outcome]))
-            scores += answered * self.state.models[outcome].log_likelihood(candidates, answers)
-        for follow_ups in evidence:
-            scores += follow_ups.log_likelihood(values, repeated)
-        best = scores.reshape(PROPOSALS + 1, -1).argmax(axis=0)
-        return proposed[best * len(rows) + np.arange(len(rows))]
-
-    def _rows_with(self, outcome: str, positions: Ints, name: str, values: Values) -> Rows:
-        """An outcome's predictors, had the named column these values."""
-        matrix = self.matrix.take(positions, axis=0)
-        for block in self._blocks[name]:
-            matrix[:, block.span] = block.encode(values)
-        matrix = self.plan.targets[outcome].scored(matrix, positions)
-        return Rows(matrix, self.plan.hierarchy.cluster[positions])
-
-
-def start_chain(plan: Plan, rng: np.random.Generator) -> ChainState:
-    """Fill each missing cell with a random observed value that the skip rules allow."""
-    donors = {
-        t.name: np.delete(plan.columns[t.name].values, t.missing) for t in plan.targets.values()
-    }
-    donors = {name: values[~np.isnan(values)] for name, values in donors.items()}
-    imputed = {t.name: rng.choice(donors[t.name], len(t.missing)) for t in plan.targets.values()}
-    for _ in range(STARTING_TRIES):
-        values = _completed_values(plan, imputed)
-        clashes = list(_clashes(plan, values))
-        if not clashes:
-            break
-        for name, rows in clashes:
-            for source in plan.gates[name].condition.columns:
-                if source in imputed:
-                    redraw = np.isin(plan.targets[source].missing, rows)
-                    imputed[source][redraw] = rng.choice(np.unique(donors[source]), redraw.sum())
-    else:
-        name, rows = clashes[0]
-        raise SvymiError(
-            f"In {len(rows):,} row(s), no imputation can make the rule for {name!r} hold, though "
-            "the observed answers need it to. Look for answers that contradict each other."
-        )
-    for target in plan.targets.values():
-        imputed[target.name][~_asked(plan, values, target)] = np.nan
-        values[target.name][target.missing] = imputed[target.name]
-    models = {
-        name: target.choice.start(target.layout, rng) for name, target in plan.targets.items()
-    }
-    return ChainState(rng, models, imputed)
+            answered = ~np.isnan(answers := self.values[outcome][repeated])
+            answers = np.where(answered, answers, np.nanmax(self.plan.observed[outcome]))
+            fit += answered * self.state.models[outcome][0].log_likelihood(
+                Candidates(base, copies, changed), answers
+            )
+        for each in evidence:
+            values = {
+                n: changed.get(n, self.values[n][repeated]) for n in each.gate.condition.columns
+            }
+            fit += each.log_likelihood(values, repeated)
+        scores += np.bincount(owners, fit)
+        if isinstance(shift := self._shifts.get(name), Mapping):
+            scores += sum(amount * (proposed == level) for level, amount in shift.items())
+        elif shift is not None:
+            proposed = shifted(
+                proposed,
+                shift,
+                np.unique(
+                    np.append(
+                        self.plan.observed[name][~np.isnan(self.plan.observed[name])], proposed
+                    )
+                ),
+                rng,
+            )
+        if self._constraints[name]:
+            scores[~self._allowed(target, np.tile(units, copies), proposed)] -= 1e9
+        return proposed.reshape(copies, -1)[
+            scores.reshape(copies, -1).argmax(axis=0), np.arange(len(units))
+        ]
 
 
-def _completed_values(plan: Plan, imputed: Values) -> dict[str, Floats]:
-    values = plan.observed
-    for name, target in plan.targets.items():
+def completed_values(plan: Plan, imputed: Values) -> dict[str, Floats]:
+    values = dict(plan.observed)
+    for name, (rows, draws) in plan.background.items():
         values[name] = values[name].copy()
-        values[name][target.missing] = imputed[name]
+        values[name][rows] = draws[0]
+    for name, cells in imputed.items():
+        values[name] = values[name].copy()
+        values[name][plan.missing[name]] = cells
     return values
 
 
-def _clashes(plan: Plan, values: Values) -> Iterator[tuple[str, Ints]]:
-    for name, gate in plan.gates.items():
-        rows = np.flatnonzero(gate.forced)
-        if len(rows) and not (holds := gate.holds(values, rows)).all():
-            yield name, rows[~holds]
-
-
-def _asked(plan: Plan, values: Values, target: Target) -> Mask:
-    """Which of the target's missing cells lie behind an open gate."""
-    asked = np.ones(len(target.missing), dtype=bool)
-    if (gate := plan.gates.get(target.name)) and (
-        uncertain := gate.uncertain[target.missing]
-    ).any():
-        asked[uncertain] = gate.holds(values, target.missing[uncertain])
+def asked_cells(plan: Plan, values: Values, name: str) -> Mask:
+    """Which of a column's missing cells lie behind an open gate."""
+    missing, gate = plan.missing[name], plan.gates.get(name)
+    asked = np.ones(len(missing), dtype=bool)
+    if gate and (uncertain := gate.uncertain[missing]).any():
+        asked[uncertain] = gate.holds(values, missing[uncertain])
     return asked
+
+
+def _checked(model: ColumnModel, draws: Floats, units: Ints, labels: Sequence[object]) -> Floats:
+    draws = np.array(draws, dtype=float)
+    is_level = not labels or ((draws == draws.round()) & (draws >= 0) & (draws < len(labels))).all()
+    if draws.shape != units.shape or not np.isfinite(draws).all() or not is_level:
+        raise SvymiError(
+            f"{model.name}.draw must give one finite value for each of the {len(units):,} rows, "
+            "and "
+            "for a category, the position of a level."
+        )
+    return draws

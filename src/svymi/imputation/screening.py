@@ -1,76 +1,90 @@
-"""Refusing columns that would make an imputation model meaningless."""
+"""Choosing a column's predictors on a wide file, and finding the columns that nearly repeat it."""
 
-import re
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from svymi.arrays import Floats
-from svymi.data.codes import describe_codes, missing_value_codes
-from svymi.data.columns import Column
-from svymi.errors import SvymiError, listing
-from svymi.imputation.specification import Specification
+from svymi.arrays import Floats, Ints
 
-MAX_LEVELS = 200
-IDENTIFIER_NAME = re.compile(
-    r"(.*[_. ])?(id|seqn|key|caseid|rowid|index)|unnamed: \d+", re.IGNORECASE
-)
+# With no more features than this, every column predicts every other.
+MOST_MAIN_FEATURES = 100
+# Columns that explain this share of what the others leave keep each other from moving.
+PARTNERS_SHARE, PARTNER_SHARE = 0.5, 0.2
 
 
-def require_observed(column: Column) -> None:
-    observed = np.count_nonzero(~np.isnan(column.values))
-    if observed < min(2, len(column.values)):
-        raise SvymiError(
-            f"Column {column.name!r} has {'only one' if observed else 'no'} observed value in the "
-            f"{len(column.values):,} rows to be modelled, so there is nothing to impute it from. "
-            "Leave it out."
+class PartialFit:
+    """Cross-products of some predictors and a response, with chosen columns partialled out."""
+
+    def __init__(self, features: Mapping[str, Floats], response: Floats) -> None:
+        stacked = np.concatenate([*features.values(), response])
+        stacked -= stacked.mean(axis=1, keepdims=True)
+        self._gram = (stacked @ stacked.T).astype(float)
+        # The ridge keeps a feature that repeats others from being chosen for its rounding error.
+        self._ridge = 1e-3 * self._gram.diagonal() + 0.1
+        ends = np.cumsum([0, *map(len, features.values())])
+        self._spans = {
+            name: slice(*pair) for name, pair in zip(features, pairwise(ends), strict=True)
+        }
+        self._response = slice(ends[-1], None)
+
+    @property
+    def residual(self) -> float:
+        return max(float(np.trace(self._gram[self._response, self._response])), 1e-9)
+
+    def gains(self, names: Sequence[str]) -> Floats:
+        """About how much of the residual sum of squares each column would explain."""
+        each = np.square(self._gram[:, self._response]).sum(axis=1) / (
+            self._gram.diagonal() + self._ridge
+        )
+        running = np.append(0, np.cumsum(each))
+        return np.array(
+            [running[self._spans[name].stop] - running[self._spans[name].start] for name in names]
         )
 
-
-def screen(column: Column, specification: Specification, categorical: bool) -> None:
-    """Check a column's observed values in the modelled rows."""
-    name, rule = column.name, specification.rule(column.name)
-    observed = column.values[~np.isnan(column.values)]
-    distinct = np.unique(observed)
-    if categorical:
-        _screen_levels(column, distinct, len(observed))
-    if rule.bounds is not None:
-        _require_within(column, distinct, rule.bounds)
-    elif column.is_numeric:
-        if name in specification.listed:
-            _refuse_identifier(name, distinct, len(column.values), specification.by_default)
-        if codes := missing_value_codes(observed):
-            rule_text = f"{{{name!r}: svymi.Rule(bounds=({distinct[0]:.10g}, None))}}"
-            raise SvymiError(
-                f"{describe_codes(name, codes)} If they are real, say so with rules={rule_text}."
-            )
+    def add(self, names: Collection[str]) -> None:
+        rows: Ints = np.r_[(slice(0, 0), *(self._spans[name] for name in names))].astype(int)
+        block = self._gram[np.ix_(rows, rows)] + np.diag(self._ridge[rows])
+        self._gram -= self._gram[:, rows] @ np.linalg.solve(block, self._gram[rows])
 
 
-def _screen_levels(column: Column, distinct: Floats, answers: int) -> None:
-    nearly_unique = len(distinct) >= 20 and len(distinct) > answers / 2 and not column.ordered
-    if len(distinct) > MAX_LEVELS or nearly_unique:
-        raise SvymiError(
-            f"Column {column.name!r} has {len(distinct):,} different labels in {answers:,} answers "
-            f"({listing(column.labels_of(distinct[:3]))}, ...), like an identifier or free text; "
-            f"the limit is {MAX_LEVELS}. Leave it out, group its labels, or pass it as clusters=."
+def best_predictors(
+    features: Mapping[str, Floats], response: Floats, required: Collection[str]
+) -> list[str]:
+    """By forward selection, for as long as a column explains more than twice what chance would."""
+    fit, chosen = PartialFit(features, response), [name for name in features if name in required]
+    fit.add(chosen)
+    left, room = [name for name in features if name not in required], MOST_MAIN_FEATURES * 2 // 3
+    while left and room > 0:
+        widths = np.array([len(features[name]) for name in left])
+        excess = (
+            fit.gains(left) / (fit.residual / response.shape[1]) - 2 * widths - 2 / len(response)
         )
+        if excess.max() <= 0:
+            break
+        chosen.append(left.pop(int(excess.argmax())))
+        fit.add(chosen[-1:])
+        room -= len(features[chosen[-1]])
+    return chosen
 
 
-def _require_within(column: Column, distinct: Floats, bounds: tuple[float, float]) -> None:
-    if not column.is_numeric:
-        raise SvymiError(f"bounds are for numbers, but {column.name!r} holds categories.")
-    outside = distinct[(distinct < bounds[0]) | (distinct > bounds[1])]
-    if len(outside):
-        raise SvymiError(
-            f"Column {column.name!r} has observed values outside its bounds {bounds}: "
-            f"{listing(outside)}. Correct them, make them missing, or widen the bounds."
+def partners(
+    features: Mapping[str, Floats], response: Floats, candidates: Sequence[str]
+) -> set[str]:
+    """Those of the candidates that nearly determine the response, given the other predictors."""
+    fit, found, left = PartialFit(features, response), set[str](), list(candidates)
+    fit.add([name for name in features if name not in candidates])
+    before = fit.residual
+    while left:
+        chance = np.array([len(features[name]) for name in left]) / response.shape[1]
+        shares = fit.gains(left) / fit.residual - chance
+        found |= {name for name, share in zip(left, shares, strict=True) if share > PARTNER_SHARE}
+        best = left.pop(int(shares.argmax()))
+        fit.add([best])
+        if shares.max() < PARTNER_SHARE / 10:
+            break
+        # With the others' help it may matter more than it did alone, as weight does beside BMI.
+        found |= (
+            {best} if left and (fit.gains(left) / fit.residual).max() > PARTNERS_SHARE else set()
         )
-
-
-def _refuse_identifier(name: str, distinct: Floats, size: int, by_default: bool) -> None:
-    if size < 20 or len(distinct) < size or (distinct != distinct.round()).any():
-        return
-    if IDENTIFIER_NAME.fullmatch(name) or (by_default and np.ptp(distinct) < 5 * size):
-        raise SvymiError(
-            f"Column {name!r} has a different whole number in every row, like an identifier. "
-            "List the columns to model without it; the others are carried along unchanged."
-        )
+    return found if fit.residual < (1 - PARTNERS_SHARE) * before else set()

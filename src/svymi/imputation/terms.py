@@ -1,205 +1,183 @@
-"""The terms that make an imputation model agree with the design and the planned analyses."""
+"""The terms of the columns' models: those that the design and the analyses need, and optional
+ones.
+"""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
-from itertools import chain, combinations
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
+from svymi.data.coding import Factor
 from svymi.data.columns import Column
 from svymi.data.expressions import Expression
-from svymi.data.formulas import Factor, Formula
-from svymi.errors import SvymiError, listing
+from svymi.data.formulas import Formula
+from svymi.data.rows import AnalysedRows
+from svymi.errors import SvymiError
 from svymi.imputation.encoders import (
-    GROUP_WEIGHT,
-    WEIGHT,
-    Bend,
-    Condition,
+    MOST_CODES,
     Encoder,
-    GroupWeight,
     Indicators,
     Linear,
     NormalScore,
-    Propensity,
     Skipped,
+    Spline,
     Transformed,
-    WeightScore,
+    look_normal,
 )
-from svymi.imputation.features import Features
-from svymi.imputation.models.choice import look_normal, looks_coded
+from svymi.imputation.features import Layout, Term, columns_of, width_of
+from svymi.imputation.groups import GROUP_WEIGHT, WEIGHT
+from svymi.imputation.models.build import OptionalTerms
+from svymi.imputation.models.outline import has_few_values
 from svymi.imputation.specification import Specification
 
-
-def declared_categories(specification: Specification) -> set[str]:
-    """Columns that are used as groups, whatever their dtype."""
-    formulas = (*specification.analyses, *specification.formulas.values())
-    factors = [factor for f in formulas for factor in (f.outcome, *f.factors)]
-    return {
-        *(name for grouping in specification.domains for name in grouping),
-        *(factor.columns[0] for factor in factors if factor.is_category),
-        *(name for name, rule in specification.rules.items() if rule.method == "categorical"),
-    }
+MAX_DECLARED_FEATURES = 1500
+# Normal priors, in residual SDs: wide for a slope, narrower where a cell may hold no data, and
+# narrower still for a group's size, which only refines the model.
+SLOPE_PRIOR_SD, CELL_PRIOR_SD, GROUP_WEIGHT_PRIOR_SD = 10.0, 2.5, 1.0
 
 
-def condition(text: str, columns: Mapping[str, Column]) -> Condition:
-    expression = Expression.parse(text, list(columns))
-    return Condition(expression, {name: columns[name] for name in expression.columns})
+@dataclass(frozen=True)
+class ColumnEncoders:
+    """All the ways in which one column predicts the others.
+
+    Attributes:
+        unshrunk: Its main effect comes first, then any normal score and any sign of being skipped.
+        curves: The parts of a spline, and steps, which also serve codes that are not in order.
+        crossable: What its products with other columns are made of.
+    """
+
+    unshrunk: tuple[Encoder, ...]
+    curves: tuple[Encoder, ...] = ()
+    crossable: tuple[Encoder, ...] = ()
+
+    @classmethod
+    def of(cls, column: Column, is_category: bool = False, skips: bool = False) -> "ColumnEncoders":
+        name, missing = column.name, np.isnan(column.values)
+        observed, skipped = column.values[~missing], (Skipped(name, float(missing.mean())),) * skips
+        if is_category or not column.is_numeric or (name != WEIGHT and has_few_values(observed)):
+            levels = Indicators.of(name, observed)
+            return cls((levels, *skipped), (), (levels,) * bool(levels.width))
+        line: Encoder = Linear.of(name, observed)
+        straight = (line,) if look_normal(observed) else (line, NormalScore.of(name, observed))
+        sample = observed[:: len(observed) // 20_000 + 1]
+        spline = Spline.parts(straight[-1], sample)
+        steps = Indicators.of(name, sample, min(MOST_CODES, len(sample) / 10))
+        curves = (*spline, *[steps] * bool(steps.width))
+        if name == WEIGHT:
+            # It is the weight itself that an estimate multiplies the residuals by.
+            return cls((line,), (*straight[1:], *curves), (line,))
+        return cls((*straight, *skipped), curves, (straight[-1], *spline[:1]))
+
+    @property
+    def is_category(self) -> bool:
+        return isinstance(self.unshrunk[0], Indicators)
+
+    @property
+    def is_skewed(self) -> bool:
+        return any(isinstance(encoder, NormalScore) for encoder in self.unshrunk)
 
 
 class Terms:
-    """Builds each encoder once, so that a product made twice is recognised."""
+    """Builds each encoder once, so that a term which is made twice is recognised.
 
-    def __init__(self, specification: Specification, columns: Mapping[str, Column]) -> None:
-        self._specification, self._columns = specification, columns
-        categories = declared_categories(specification)
-        self.group_weights = [name for name in columns if name.startswith(GROUP_WEIGHT)]
-        self.main = {
-            name: _main_effect(column, name in categories, specification.rule(name).method)
-            for name, column in columns.items()
-            if name not in self.group_weights
+    Attributes:
+        required: The terms that keep the imputations in agreement with the design and the analyses.
+    """
+
+    def __init__(
+        self,
+        specification: Specification,
+        columns: Mapping[str, Column],
+        rows: AnalysedRows,
+        categories: Collection[str],
+    ) -> None:
+        self._specification, self._columns, self._rows = specification, columns, rows
+        weighted = [WEIGHT] * bool(np.ptp(columns[WEIGHT].values))
+        self.encoders = {
+            name: ColumnEncoders.of(
+                columns[name], name in categories, bool(specification.rule(name).when)
+            )
+            for name in (*specification.columns, *weighted)
         }
-        self.scores = {
-            name: NormalScore.of(columns[name])
-            for name in specification.columns
-            if isinstance(self.main[name], Linear) and _is_skewed(columns[name])
-        }
-        self._weight = [self.main[WEIGHT]] if np.ptp(columns[WEIGHT].values) else []
-        self._propensity = Propensity()
-        self._weight_curve = [(WeightScore.of(columns[WEIGHT]),)] if self._weight else []
-        self._conditions = [condition(text, columns) for text in specification.conditions]
-        self._transformed: dict[Factor, Transformed] = {}
+        self._weight = [self.encoders[name].unshrunk[0] for name in weighted]
+        self._transformed: dict[str, Encoder] = {}
+        sizes = [(Linear(name, 0, 1),) for name in columns if name.startswith(GROUP_WEIGHT)]
+        self.design = [*_with_margins(self._weight), *sizes]
+        self.required = _distinct([*self.design, *self._of_means(), *self._of_analyses()])
+        if sum(map(width_of, self.required)) > MAX_DECLARED_FEATURES:
+            raise SvymiError(
+                f"The imputation model would have over {MAX_DECLARED_FEATURES:,} predictor "
+                "columns.",
+                "Use fewer planned domains or interactions, or group the levels of large ones.",
+            )
 
-    def products(self) -> Iterator[tuple[Encoder, ...]]:
-        specification = self._specification
-        yield from ((self.main[name],) for name in specification.columns)
-        yield from ((score,) for score in self.scores.values())
-        yield from ((Skipped((name,)),) for name, rule in specification.rules.items() if rule.when)
-        yield from _with_margins(self._weight)
-        yield from ((GroupWeight((name,)),) for name in self.group_weights)
-        yield from self._of_means()
-        for formula in specification.analyses:
-            for name in formula.columns:
-                yield from _with_margins([self.main[name], *self._weight])
-            yield from self._of_regression(formula)
-        for formula in specification.formulas.values():
-            yield from self.products_of(formula)
-
-    def propensity_terms(self, name: str) -> list[tuple[Encoder, ...]]:
-        """What a column's model gains along with a propensity score.
-
-        A regression's terms go to its outcome alone. In a small sample they would flatten the
-        slope of an incomplete covariate.
+    def layout(self, predictors: Collection[str], terms: Iterable[Term] | None = None) -> Layout:
+        """The main effects of some columns and the required terms among them, or just some
+        terms.
         """
-        crossed = chain(self._of_means(), *map(self._of_regression, self._regressions_on(name)))
-        return [*((self._propensity, *product) for product in crossed), *self._weight_curve]
+        if terms is None:
+            mains = (
+                (e,)
+                for name in self._specification.columns
+                if name in predictors
+                for e in self.encoders[name].unshrunk
+            )
+            terms = (*mains, *self.required)
+        allowed = {*predictors, *columns_of(sum(self.design, ()))}
+        kept = _distinct(term for term in (*terms, *self.design) if columns_of(term) <= allowed)
+        return Layout({term: _prior_sd(term) for term in kept}, SLOPE_PRIOR_SD)
 
-    def bends(self) -> Iterator[tuple[Encoder, ...]]:
-        """A curve for each number that has three values or more."""
-        for name in self._specification.columns:
-            column = self._columns[name]
-            if isinstance(self.main[name], Linear):
-                observed = column.values[~np.isnan(column.values)]
-                if ((observed.min() < observed) & (observed < observed.max())).any():
-                    yield (Bend.of(column),)
+    def optional(self, predictors: Iterable[str]) -> OptionalTerms:
+        each = [self.encoders[name] for name in (*predictors, WEIGHT) if name in self.encoders]
+        return OptionalTerms(
+            [e for c in each for e in c.curves], [e for c in each for e in c.crossable]
+        )
 
-    def uncrossed(self, name: str, features: Features) -> set[str]:
-        """The weight, and the predictors that a planned estimate of this column needs crossed."""
-        present = {block.encoders for block in features.blocks}
-        return {WEIGHT} | {
-            other
-            for other in self._specification.columns
-            if any(other not in formula.columns for formula in self._regressions_on(name))
-            or any(frozenset({self.main[other], *p}) not in present for p in self._of_means())
-        }
-
-    def products_of(self, formula: Formula) -> Iterator[tuple[Encoder, ...]]:
+    def of_formula(self, formula: Formula) -> Iterator[Term]:
         for term in formula.terms:
-            yield from _with_margins([self._encoder(factor) for factor in term])
+            yield from _with_margins(map(self._encoder, term))
 
-    def _of_means(self) -> Iterator[tuple[Encoder, ...]]:
+    def _of_means(self) -> Iterator[Term]:
         """The products that span the weights of the planned means, overall and in each domain.
 
         Rubin's variance is right for an estimate whose weights are among the predictors (Kim).
         """
-        for grouping in (*self._specification.domains, ()):
-            groups = (self.main[name] for name in grouping)
-            yield from _with_margins([*groups, *self._conditions, *self._weight])
+        for grouping in self._specification.domains:
+            yield from _with_margins([*map(self._encoder, grouping), *self._weight])
 
-    def _regressions_on(self, outcome: str) -> list[Formula]:
-        analyses = self._specification.analyses
-        return [f for f in analyses if f.predictors and outcome in f.outcome.columns]
+    def _of_analyses(self) -> Iterator[Term]:
+        for formula in self._specification.analyses:
+            for name in formula.columns:
+                yield from _with_margins([self.encoders[name].unshrunk[0], *self._weight])
+            yield from self.of_formula(formula)
 
-    def _of_regression(self, formula: Formula) -> Iterator[tuple[Encoder, ...]]:
-        for term in formula.terms:
-            yield from _with_margins([*map(self._encoder, term), *self._conditions])
-
-    def _encoder(self, factor: Factor) -> Encoder:
-        if factor.is_column or factor.is_category:
-            return self.main[factor.columns[0]]
-        if factor not in self._transformed:
-            self._transformed[factor] = Transformed(
-                factor, {name: self._columns[name] for name in factor.columns}
+    def _encoder(self, factor: Expression) -> Encoder:
+        if factor.is_column or (
+            factor.is_category and self.encoders[factor.columns[0]].is_category
+        ):
+            return self.encoders[factor.columns[0]].unshrunk[0]
+        if factor.source not in self._transformed:
+            self._transformed[factor.source] = Transformed(
+                Factor.learn(factor, self._rows), self._columns
             )
-        return self._transformed[factor]
+        return self._transformed[factor.source]
 
 
-def informing_outcomes(
-    analyses: Sequence[Formula], incomplete: set[str], skewed: set[str]
-) -> dict[str, tuple[str, ...]]:
-    """For each column that needs it, the outcomes whose likelihood weights its draws.
-
-    A linear model of a covariate given the outcome contradicts an outcome model with its square or
-    its interactions, and a model on the normal-score scale contradicts a linear effect. Such a
-    covariate is drawn from p(x | others) p(outcomes | x, others) instead (Bartlett et al. 2015),
-    with each outcome conditional on the outcomes before it.
-    """
-    curved = {
-        f: (_nonlinear_columns(f) | skewed & set(f.predictors)) & incomplete for f in analyses
-    }
-    involved = [formula for formula in analyses if curved[formula]]
-    outcomes = {name: None for formula in involved for name in formula.outcome.columns}
-    order: TopologicalSorter[str] = TopologicalSorter({name: [] for name in outcomes})
-    for formula in involved:
-        for name in formula.outcome.columns:
-            order.add(name, *(p for p in formula.predictors if p in outcomes and p != name))
-    try:
-        ordered = tuple(order.static_order())
-    except CycleError as error:
-        raise SvymiError(
-            f"The analyses make {listing(dict.fromkeys(error.args[1]))} outcomes of each other, "
-            "which no one imputation model can agree with. Impute for each of them separately."
-        ) from error
-    covariates = {name: ordered for formula in involved for name in sorted(curved[formula])}
-    return covariates | {name: ordered[place + 1 :] for place, name in enumerate(ordered)}
+def _prior_sd(term: Term) -> float:
+    if term[0].columns[0].startswith(GROUP_WEIGHT):
+        return GROUP_WEIGHT_PRIOR_SD
+    return CELL_PRIOR_SD if len(term) > 1 or isinstance(term[0], Indicators) else SLOPE_PRIOR_SD
 
 
-def _nonlinear_columns(formula: Formula) -> set[str]:
-    return {
-        name
-        for term in formula.terms
-        for factor in term
-        if len(term) > 1 or not (factor.is_column or factor.is_category)
-        for name in factor.columns
-    }
+def _distinct(terms: Iterable[Term]) -> list[Term]:
+    first: dict[frozenset[Encoder], Term] = {}
+    for term in filter(width_of, terms):
+        first.setdefault(frozenset(term), term)
+    return list(first.values())
 
 
-def _main_effect(column: Column, is_category: bool, method: str | None) -> Encoder:
-    observed = column.values[~np.isnan(column.values)]
-    coded = (
-        column.name != WEIGHT and method != "normal" and looks_coded(observed, np.unique(observed))
-    )
-    return (
-        Indicators.of(column)
-        if is_category or coded or not column.is_numeric
-        else Linear.of(column)
-    )
-
-
-def _is_skewed(column: Column) -> bool:
-    return not look_normal(column.values[~np.isnan(column.values)])
-
-
-def _with_margins(encoders: Iterable[Encoder]) -> Iterator[tuple[Encoder, ...]]:
+def _with_margins(encoders: Iterable[Encoder]) -> Iterator[Term]:
     """A product and all its lower-order products, which centring would otherwise distort."""
     distinct = list(dict.fromkeys(encoders))
     for size in range(1, len(distinct) + 1):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaincinv, ndtr, ndtri, stdtrit
 
+from svymi.arrays import Floats
 from svymi.errors import SvymiError
 
 # The power of the paper's simulation with nothing lost to imputation.
@@ -68,3 +69,8 @@ def imputations_needed(fmi: Any, power_loss: float = 0.01, full_power: float = G
 def _require_fraction(fmi: np.ndarray) -> None:
     if ((fmi < 0) | (fmi > 1)).any():
         raise SvymiError("fmi is a fraction from 0 to 1, not a percentage.")
+
+
+def imputations_wanted(fmi_high: Floats) -> int:
+    """The m that loses under 1% of power at the upper limit of the largest of some FMIs."""
+    return int(imputations_needed(np.nan_to_num(fmi_high).max(initial=0)))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from svymi.arrays import Floats
 from svymi.errors import SvymiError, require_choice
 
 
@@ -57,3 +58,13 @@ def se_ratio(fmi: Any) -> Any:
     """The SE under multiple imputation over the SE under single imputation: 1/√(1 − FMI)."""
     with np.errstate(divide="ignore"):
         return 1 / np.sqrt(1 - fmi)
+
+
+def he_approximations(
+    p_missing: Floats, deff_obs: Floats, deff_com: Floats
+) -> tuple[Floats, Floats]:
+    """(3) and (4), which are 0 where nothing is missing whatever the design effect."""
+    return (
+        np.where(p_missing == 0, 0, he_fmi(p_missing, deff_obs, "observed")),
+        np.where(p_missing == 0, 0, he_fmi(p_missing, deff_com, "completed")),
+    )

@@ -9,13 +9,13 @@ proportional to the number of rows.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 
-from svymi.arrays import Floats, Mask
-from svymi.imputation.nested import Hierarchy, Level, cluster_effects, eliminate, marginal_terms
-from svymi.imputation.training import Answers, Training
+from svymi.arrays import Floats, Mask, summing_matrix
+from svymi.imputation.mixed.hierarchy import Covariance, Hierarchy, marginal_terms
 
 FLAT_PRECISION = 1e-6
 
@@ -44,21 +44,20 @@ class WorkingModel:
         # The values are not centred, so the intercept must be free.
         observed, precision = ~np.isnan(values), np.append(FLAT_PRECISION, prior_sd[1:] ** -2)
         response = values[observed] - values[observed].mean()
-        answers = Answers(response, hierarchy.cluster[observed], hierarchy)
-        training = Training(
-            answers, np.column_stack([matrix[observed], response / (response.std() or 1)])
-        )
-        df = max(len(response) - np.linalg.matrix_rank(training.gram[:-1, :-1], hermitian=True), 1)
+        rows = np.column_stack([matrix[observed], response / (response.std() or 1)])
+        summing = summing_matrix(hierarchy.cluster[observed], hierarchy.cluster_count)
+        gram, sums, counts = rows.T @ rows, summing @ rows, summing.sum(axis=1)
+        df = max(len(response) - np.linalg.matrix_rank(gram[:-1, :-1], hermitian=True), 1)
         ridge, nothing = np.diag(np.append(precision, 1e-9)), np.zeros(hierarchy.cluster_count)
 
         def deviance(sds: Floats) -> float:
-            _, reduction = eliminate(hierarchy, sds**2, answers.counts, training.sums)
-            pivots = np.log(np.diag(np.linalg.cholesky(training.gram - reduction + ridge)))
-            log_determinant, _ = marginal_terms(hierarchy, sds[None] ** 2, answers.counts, nothing)
+            reduction = Covariance(hierarchy, sds**2, counts).reduction(sums)
+            pivots = np.log(np.diag(np.linalg.cholesky(gram - reduction + ridge)))
+            log_determinant, _ = marginal_terms(hierarchy, sds[None] ** 2, counts, nothing)
             return float(log_determinant[0] + 2 * pivots[:-1].sum() + 2 * df * pivots[-1])
 
         start = np.full(len(hierarchy.names), 0.3)
-        options = {"xatol": 1e-6, "fatol": 1e-8}
+        options = {"xatol": 1e-5, "fatol": 1e-6}
         bounds = [(-30, 30)] * len(start)
         sds = (
             minimize(deviance, start, method="Nelder-Mead", bounds=bounds, options=options).x
@@ -76,7 +75,7 @@ class WorkingModel:
     @cached_property
     def residual_variance(self) -> float:
         residuals = self._residuals
-        rank = np.linalg.matrix_rank(self._training.gram, hermitian=True)
+        rank = np.linalg.matrix_rank(self._gram, hermitian=True)
         return float(residuals @ self._solve(residuals)) / max(self.observed.sum() - rank, 1)
 
     def predictions(self, levels: slice = slice(None)) -> Floats:
@@ -85,11 +84,11 @@ class WorkingModel:
 
     def predictive_variances(self) -> Floats:
         """The variance of a new value in each row, given the observed rows and the coefficients."""
-        counts = self._training.answers.counts
-        levels, _ = eliminate(self.hierarchy, self.ratios, counts, counts[:, None])
         variances = np.zeros(1)
-        for level, parents in zip(levels[::-1], self.hierarchy.parents[::-1], strict=True):
-            variances = level.spread + (1 - level.spread * level.counts) ** 2 * variances[parents]
+        for level, parents in zip(
+            self._covariance.levels[::-1], self.hierarchy.parents[::-1], strict=True
+        ):
+            variances = level.variance * level.kept + level.kept**2 * variances[parents]
         return self.residual_variance * (1 + variances[self.hierarchy.cluster])
 
     def transfer(self, alpha: Floats) -> Floats:
@@ -128,11 +127,17 @@ class WorkingModel:
         )
 
     @cached_property
-    def _training(self) -> Training:
-        answers = Answers(
-            self.values[self.observed], self.hierarchy.cluster[self.observed], self.hierarchy
-        )
-        return Training(answers, self.matrix[self.observed])
+    def _summing(self) -> Any:
+        return summing_matrix(self.hierarchy.cluster[self.observed], self.hierarchy.cluster_count)
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        return Covariance(self.hierarchy, self.ratios, self._summing.sum(axis=1))
+
+    @cached_property
+    def _gram(self) -> Floats:
+        rows = self.matrix[self.observed]
+        return rows.T @ rows
 
     @cached_property
     def _residuals(self) -> Floats:
@@ -140,11 +145,8 @@ class WorkingModel:
 
     @cached_property
     def _information(self) -> Floats:
-        training = self._training
-        _, reduction = eliminate(
-            self.hierarchy, self.ratios, training.answers.counts, training.sums
-        )
-        return training.gram - reduction + np.diag(self.precision)
+        reduction = self._covariance.reduction(self._summing @ self.matrix[self.observed])
+        return self._gram - reduction + np.diag(self.precision)
 
     def _generalised_least_squares(self, moments: Floats) -> Floats:
         return np.linalg.solve(self._information, moments)
@@ -158,8 +160,11 @@ class WorkingModel:
 
     def _solve(self, vector: Floats) -> Floats:
         """V⁻¹ of the observed rows times their part of `vector`; zero on the other rows."""
-        answers = self._training.answers
-        totals = answers.totals(vector[self.observed])[:, None]
-        levels: list[Level] = eliminate(self.hierarchy, self.ratios, answers.counts, totals)[0]
-        effects = cluster_effects(self.hierarchy, levels, np.ones(1))
+        effects = self._covariance.effects(self._summing @ vector[self.observed])
         return np.where(self.observed, vector - effects[self.hierarchy.cluster], 0)
+
+
+def sampled_levels(hierarchy: Hierarchy) -> tuple[slice, slice]:
+    """The levels whose groups were sampled, and the strata, which are in every sample."""
+    count = len(hierarchy.names) - (hierarchy.names[-1:] == ("stratum",))
+    return slice(0, count), slice(count, None)

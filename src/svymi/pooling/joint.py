@@ -1,6 +1,8 @@
 """Pooled tests of several parameters at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc, fdtri
@@ -12,7 +14,18 @@ from svymi.pooling.rubin import NEGLIGIBLE, barnard_rubin_df
 
 @dataclass(frozen=True)
 class FTest:
-    """A test statistic and its F reference distribution."""
+    """A test statistic and its F reference distribution.
+
+    Attributes:
+        statistic: The F statistic.
+        df_num: Its numerator degrees of freedom.
+        df_denom: Its denominator degrees of freedom.
+
+    Examples:
+        >>> import svymi
+        >>> round(svymi.FTest(4.0, 2, 30).p_value, 3)
+        0.029
+    """
 
     statistic: float
     df_num: float
@@ -20,6 +33,7 @@ class FTest:
 
     @property
     def p_value(self) -> float:
+        """The chance of a larger statistic under the null hypothesis."""
         if np.isinf(self.df_denom):
             return float(chdtrc(self.df_num, self.df_num * self.statistic))
         return float(fdtrc(self.df_num, self.df_denom, self.statistic))
@@ -32,6 +46,15 @@ class FTest:
     def __repr__(self) -> str:
         df = f"{self.df_num:.3g}, {self.df_denom:.4g}"
         return f"F({df}) = {self.statistic:.4g}, p = {self.p_value:.3g}"
+
+
+def as_row(test: Callable[[], FTest]) -> dict[str, Any]:
+    """A test as a row of a table, where one that cannot be made must not cost the others."""
+    try:
+        found, note = test(), ""
+    except SvymiError as error:
+        found, note = FTest(np.nan, np.nan, np.nan), str(error)
+    return {**vars(found), "p_value": found.p_value, "note": note}
 
 
 def wald_test(

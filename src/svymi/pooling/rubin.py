@@ -39,13 +39,18 @@ def barnard_rubin_df(fmi: Floats, between_df: float, df_complete: Floats) -> Flo
     """1/ν = λ²/(m − 1) + 1/ν_obs, where ν_obs = ν_com (1 − λ)(ν_com + 1)/(ν_com + 3).
 
     Where λ is zero but for rounding, ν = ν_com: complete data give the ordinary survey result.
-    Where W is zero, as in a census, B's own m − 1 are the df.
+    Where W is zero, as in a census, B's own m − 1 are the df. The formula can fall below 1,
+    where a t distribution has no mean and its limits run to infinity, so ν stops at 1.
     """
     with np.errstate(divide="ignore", invalid="ignore"):
         observed = df_complete * (1 - fmi) * (1 - 2 / (df_complete + 3))
         pooled = 1 / (fmi**2 / between_df + np.where(np.isinf(df_complete), 0, 1 / observed))
     census = np.minimum(between_df, df_complete)
-    return np.select([fmi < NEGLIGIBLE, fmi == 1], [df_complete, census], pooled)
+    return np.select(
+        [fmi < NEGLIGIBLE, fmi == 1],
+        [df_complete, census],
+        np.maximum(pooled, np.minimum(df_complete, 1)),
+    )
 
 
 def rubin_fmi(fmi: Floats, df: Floats) -> Floats:

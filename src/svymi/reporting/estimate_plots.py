@@ -7,7 +7,7 @@ import pandas as pd
 
 from svymi.errors import SvymiError, require_choice
 from svymi.information.he import he_fmi, se_ratio
-from svymi.reporting.figures import BLUE, GREY, new_axes, panels, plain
+from svymi.reporting.figures import BLUE, GREY, log_axis, new_axes, panels, plain
 
 CURVE_DEFFS = (1, 2, 5, 10, 20, 40)
 CURVE_RATES = (0.05, 0.1, 0.2, 0.3, 0.5)
@@ -25,12 +25,25 @@ def plot_forest(frame: pd.DataFrame, label: str, reference: float | None, ax: An
     if reference is not None:
         ax.axvline(reference, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
     if reference == 1:
-        _log_axis(ax)
+        log_axis(ax.xaxis)
     return ax.figure
 
 
 def plot_se_ratio(frame: pd.DataFrame, against: str = "p_missing", ax: Any = None) -> Any:
-    """Each estimate's SE ratio over the curves of He's (4), against `"p_missing"` or `"deff"`."""
+    """Each estimate's SE ratio over the curves of He's (4), as in his Figures 1 and 2.
+
+    Args:
+        frame: A result's `to_frame()`, or several joined by `pandas.concat`.
+        against: `"p_missing"` or `"deff"`, for the horizontal axis.
+        ax: The matplotlib axes to draw on. By default a new figure's.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import svymi
+        >>> figure = svymi.plot_se_ratio(svymi.simulated.survey().mean("bmi", by="sex").to_frame())
+    """
     require_choice("against", against, ("p_missing", "deff"))
     frame, ax = _with_he(frame), new_axes(ax, (6.4, 4.4))
     if against == "p_missing":
@@ -49,14 +62,25 @@ def plot_se_ratio(frame: pd.DataFrame, against: str = "p_missing", ax: Any = Non
         ax.plot(grid, se_ratio(fmi), color=str(shade), linewidth=1.1, label=name)
     _points(ax, x, frame)
     if against == "deff":
-        _log_axis(ax)
+        log_axis(ax.xaxis)
     ax.set(xlabel=xlabel, ylabel=SE_RATIO)
     ax.legend(title=legend, frameon=False, ncols=2, fontsize="small", title_fontsize="small")
     return ax.figure
 
 
 def plot_predicted(frame: pd.DataFrame) -> Any:
-    """Predicted against actual SE ratios: He's (4), his (3), and any `fmi_forecast` column."""
+    """Predicted against actual SE ratios: He's (4), his (3), and any `fmi_forecast` column.
+
+    Args:
+        frame: A result's `to_frame()`, or several joined by `pandas.concat`.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import svymi
+        >>> figure = svymi.plot_predicted(svymi.simulated.survey().mean("bmi", by="sex").to_frame())
+    """
     frame = _with_he(frame)
     titles = {"fmi_he_com": "He (4)", "fmi_he_obs": "He (3)", "fmi_forecast": "Forecast"}
     predicted = {title: se_ratio(frame[name]) for name, title in titles.items() if name in frame}
@@ -88,14 +112,3 @@ def _points(ax: Any, x: pd.Series, frame: pd.DataFrame) -> None:
         linewidth=0.8,
     )
     ax.plot(x, frame["se_ratio"], "o", color=BLUE, markersize=3.5)
-
-
-def _log_axis(ax: Any) -> None:
-    from matplotlib.ticker import LogLocator, NullFormatter
-
-    ax.set_xscale("log")
-    low, high = ax.get_xlim()
-    steps = (1,) if high / low > 1000 else (1, 2, 5) if high / low > 8 else (1, 1.5, 2, 3, 5, 7)
-    ax.xaxis.set_major_locator(LogLocator(subs=steps))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter(NullFormatter())

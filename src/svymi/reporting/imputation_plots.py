@@ -1,6 +1,7 @@
 """Plots of what was missing, how the chains moved, and what they imputed."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,7 @@ import pandas as pd
 from svymi.arrays import Mask
 from svymi.data.completed import CompletedData, Variable
 from svymi.errors import SvymiError, listing
-from svymi.imputation.impute import Imputation
-from svymi.imputation.run import traced_levels
+from svymi.imputation.record import ImputationRecord
 from svymi.reporting.figures import BLUE, GREEN, GREY, ORANGE, PINK, new_axes, panels, plain
 
 PATTERNS_SHOWN = 15
@@ -38,23 +38,23 @@ def plot_missing(data: CompletedData, variables: Sequence[Variable], ax: Any = N
     return ax.figure
 
 
-def plot_traces(record: Imputation, variables: Sequence[Variable], counted: Mask) -> Any:
+def plot_traces(record: ImputationRecord, variables: Sequence[Variable]) -> Any:
     if derived := [variable.name for variable in variables if variable.name not in record.models]:
         raise SvymiError(
             f"{listing(derived)} is computed from imputed columns. Plot the traces of those."
         )
-    run, models = record.runs[0], record.models
     axes = panels(len(variables), (3.8, 2.3))
     for ax, variable in zip(axes, variables, strict=True):
+        run = record.runs_of(variable.name)[0]
         traces = run.traces[variable.name][:, :, 0]
-        for trace, colour in zip(traces, (BLUE, ORANGE, GREEN, PINK), strict=True):
+        for trace, colour in zip(traces, cycle((BLUE, ORANGE, GREEN, PINK))):
             ax.plot(np.arange(1, len(trace) + 1), trace, color=colour, linewidth=0.6, alpha=0.8)
         ax.axvspan(0, run.burn_in, color=GREY, alpha=0.15, linewidth=0)
-        levels = traced_levels(variable.observed()[counted], models[variable.name])
+        levels = run.traced_levels[variable.name]
         statistic = (
             f"Share {plain(variable.column.labels_of(levels)[0])}" if len(levels) else "Mean"
         )
-        title = f"{plain(variable.name)} (R-hat {run.verdict(variable.name)[0]:.2f})"
+        title = f"{plain(variable.name)} (R-hat {run.verdicts[variable.name].rhat:.2f})"
         ax.set(title=title, ylabel=statistic, xlim=(0, traces.shape[1]))
     axes[0].figure.supxlabel(
         "Sweep (burn-in shaded); each line is the imputed values of one chain", fontsize="medium"

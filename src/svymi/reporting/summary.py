@@ -1,192 +1,163 @@
 """Laying out a result's frame as tables."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from svymi.information.graham import imputations_needed
-from svymi.reporting.table import INDENT, Table, fixed, like_its_error, p_text
+from svymi.engine.collect import MODEL_TERM
+from svymi.engine.run import Estimates
+from svymi.information.graham import imputations_wanted
+from svymi.reporting.cells import (
+    WITHHELD,
+    Cell,
+    Number,
+    decimals_for,
+    fixed,
+    interval,
+    p_value,
+    ratio_decimals,
+)
+from svymi.reporting.grid import INDENT
+from svymi.reporting.table import Table
+
+Columns: TypeAlias = Mapping[str, Callable[[Any], str]]
+
+COST_OF_MISSING_VALUES: Columns = {
+    "P\nmiss": lambda row: fixed(row.p_missing, 2),
+    "deff\nobs": lambda row: fixed(row.deff_obs, 1),
+    "deff\ncom": lambda row: fixed(row.deff_com, 1),
+    "FMI": lambda row: fixed(row.fmi, 3),
+    "He\n(3)": lambda row: fixed(row.fmi_he_obs, 3),
+    "He\n(4)": lambda row: fixed(row.fmi_he_com, 3),
+}
+LEGEND = (
+    "P miss: share of rows imputed. deff: design effect of the observed rows and of the completed "
+    "data. FMI: fraction of missing information. He (3), (4): the FMI that P and each deff predict "
+    "(He et al. 2016)"
+)
 
 
-@dataclass(frozen=True)
-class Account:
-    """What a result says of how it was made.
+def summary_table(frame: pd.DataFrame, estimates: Estimates, alpha: float) -> Table:
+    """A regression's estimates come first, and how they were made after. Others have one table."""
+    traits, pooled, level = estimates.traits, estimates.pooled, percent_of(alpha)
+    columns = {"estimate": _like_the_se("estimate"), "SE": _like_the_se("se")}
+    columns |= {
+        h: _like_the_se(n)
+        for h, n in (("naive\nSE", "se_naive"), ("He's\nSE", "se_he"))
+        if n in frame
+    }
+    columns |= {
+        f"{level} CI\nlow": _like_the_se("ci_low"),
+        "high": _like_the_se("ci_high"),
+        "df": _df,
+    }
+    if traits.tests_zero:
+        columns["p"] = lambda row: p_value(row.p_value)
+    known = bool(frame["p_missing"].notna().any())
+    costs = {
+        h: cell
+        for h, cell in COST_OF_MISSING_VALUES.items()
+        if (frame["fmi"].notna().any() if h == "FMI" else known)
+    }
+    df_name = pooled.df_name if pooled.analyses.m > 1 else "design"
+    method = (
+        *traits.method,
+        ("Intervals", f"{level} {traits.limits.name}, on {df_name} df"),
+        *_sufficiency(frame, pooled.analyses.m),
+    )
+    legend = [
+        LEGEND + ("." if traits.is_mean else "; derived for means, a rule of thumb here.")
+    ] * known
+    if not traits.model_terms:
+        return _table(
+            traits.title,
+            frame,
+            {**columns, **costs},
+            (*traits.scope, *method),
+            (*estimates.notes, *legend),
+        )
+    if traits.ratio_name:
+        baseline = set(frame.index[estimates.facts[MODEL_TERM].isin(traits.baseline)])
+        columns[traits.ratio_name.replace(" ", "\n")] = lambda row: (
+            "" if row.Index in baseline else _ratio(row)[0]
+        )
+        columns[f"its {level} CI"] = lambda row: "" if row.Index in baseline else _ratio(row)[1]
+    sizes = "{:,.0f}".format(frame["n"].iloc[:: len(frame) // _domain_count(frame)].sum())
+    second = _table(
+        "How it was estimated, and what the missing values cost",
+        frame.assign(note=""),
+        costs,
+        method,
+        legend,
+    )
+    first = _table(traits.title, frame, columns, (*traits.scope, ("n", sizes)), estimates.notes)
+    return replace(first, continued=[second])
 
-    Attributes:
-        statistic: "mean", "total", "proportion", "ratio", "quantile", "glm", "contrast" and so on.
-        model_terms: For a regression, the positions of each term among a domain's coefficients.
-        ratio_name: What the exponential of a coefficient is, if anything.
-    """
 
-    statistic: str
-    title: str
-    lines: tuple[tuple[str, str], ...] = ()
-    notes: tuple[str, ...] = ()
-    model_terms: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    ratio_name: str = ""
-
-    @property
-    def is_proportion(self) -> bool:
-        return self.statistic.endswith("proportion")
-
-    @property
-    def scope(self) -> list[tuple[str, str]]:
-        """The lines without which a published table could be misread."""
-        return [line for line in self.lines if line[0] in ("Outcome", "Rows")]
-
-    @property
-    def tests_zero(self) -> bool:
-        return bool(self.model_terms) or self.statistic in ("contrast", "pool", "apply")
-
-
-def summary_table(
-    frame: pd.DataFrame, account: Account, m: int, alpha: float, bootstrap: bool
+def estimates_table(
+    frame: pd.DataFrame, estimates: Estimates, alpha: float, thousands: bool | None
 ) -> Table:
-    level = f"{100 * (1 - alpha):g}%"
-    columns: dict[str, Callable[[Any], str]] = {
-        "estimate": lambda row: like_its_error(row.estimate, row.se),
-        "SE": lambda row: like_its_error(row.se, row.se),
-        "naive\nSE": lambda row: like_its_error(row.se_naive, row.se),
-        f"{level} CI\nlow": lambda row: like_its_error(row.ci_low, row.se),
-        "high": lambda row: like_its_error(row.ci_high, row.se),
-        "df": lambda row: (
-            fixed(row.df, 1 if row.df < 100 else 0) if row.df < 1e5 else f"{row.df:.0e}"
-        ),
-        "p": lambda row: p_text(row.p_value),
-        "P\nmiss": lambda row: fixed(row.p_missing, 2),
-        "deff\nobs": lambda row: fixed(row.deff_obs, 1),
-        "deff\ncom": lambda row: fixed(row.deff_com, 1),
-        "FMI": lambda row: fixed(row.fmi, 3),
-        "He\n(3)": lambda row: fixed(row.fmi_he_obs, 3),
-        "He\n(4)": lambda row: fixed(row.fmi_he_com, 3),
-    }
-    singly, has_he = "se_naive" in frame, frame["p_missing"].notna().any()
-    omitted = ["FMI" if singly else "naive\nSE"] + ["p"] * (not account.tests_zero)
-    omitted += (
-        [] if has_he else [name for name in columns if name.startswith(("P\n", "deff", "He"))]
-    )
-    columns = {name: cell for name, cell in columns.items() if name not in omitted}
-    df = "Satterthwaite" if bootstrap else "Barnard-Rubin" if m > 1 else "design"
-    interval = f"{level} {'Korn-Graubard' if account.is_proportion else 't'}, on {df} df"
-    lines = (*account.lines, ("Intervals", interval), *_sufficiency(frame, m))
-    legend = []
-    if has_he:
-        legend.append(
-            "P miss: share of rows imputed. deff: design effect of the observed rows and of the "
-            "completed data. FMI: fraction of missing information. He (3), (4): the FMI that P and "
-            "each deff predict (He et al. 2016)"
-            + (
-                "."
-                if account.statistic in ("mean", "proportion")
-                else "; derived for means, a rule of thumb here."
+    """The columns that a paper prints. It withholds what fails the NCHS standard."""
+    traits = estimates.traits
+    is_total = traits.on_empty_domain == 0
+    if thousands is None:
+        thousands = bool(is_total and frame["se"].where(frame["se"] > 0).min() >= 1000)
+    unit = 100 if traits.percent else 1e-3 if thousands else 1
+
+    def published(cell: Callable[[Any, int], str]) -> Callable[[Any], str]:
+        def text(row: Any) -> str:
+            if getattr(row, "reliability", "") == "suppress":
+                return WITHHELD
+            return cell(
+                row,
+                1
+                if traits.percent
+                else decimals_for(unit * row.estimate, unit * row.se, 2 if is_total else 3),
             )
+
+        return text
+
+    columns: dict[str, Callable[[Any], str]] = (
+        {"n": lambda row: fixed(row.n, 0)} if frame["n"].notna().any() else {}
+    )
+    heading = "%" if traits.percent else "Estimate" + ",\nthousands" * thousands
+    columns[heading] = published(lambda row, decimals: fixed(unit * row.estimate, decimals))
+    columns["SE"] = published(lambda row, decimals: fixed(unit * row.se, decimals))
+    columns[f"{percent_of(alpha)} CI"] = published(
+        lambda row, d: interval(unit * row.ci_low, unit * row.ci_high, d)
+    )
+    if traits.tests_zero:
+        columns["p"] = lambda row: p_value(row.p_value)
+    return _table(traits.title, frame, columns, traits.scope, estimates.notes)
+
+
+def ratios_table(frame: pd.DataFrame, estimates: Estimates, alpha: float) -> Table:
+    """Exponentiated estimates, without the intercepts, which are no ratios."""
+    traits = estimates.traits
+    kept = (
+        frame[~estimates.facts[MODEL_TERM].isin(traits.baseline).to_numpy()]
+        if traits.model_terms
+        else frame
+    )
+    columns: Columns = {
+        traits.ratio_name.capitalize(): lambda row: _ratio(row)[0],
+        f"{percent_of(alpha)} CI": lambda row: _ratio(row)[1],
+        "p": lambda row: p_value(row.p_value),
+    }
+    with np.errstate(over="ignore"):
+        ratios = np.exp(kept[["estimate", "ci_low", "ci_high"]]).assign(
+            **kept[["p_value", "fmi", "note"]]
         )
-    rows, footnotes = labelled_rows(frame, lambda row: [cell(row) for cell in columns.values()])
-    return Table(
-        account.title, ["", *columns], rows, frame, lines, (*footnotes, *account.notes, *legend)
+    return replace(
+        _table(traits.title, kept, columns, traits.scope, estimates.notes), numbers=ratios
     )
 
 
-def estimates_table(frame: pd.DataFrame, account: Account, alpha: float) -> Table:
-    """The columns that a paper prints. Proportions are percentages, if they are reliable."""
-    unit, first = 100 if account.is_proportion else 1, int(frame["n"].isna().all())
-
-    def cells(row: Any) -> list[str]:
-        if account.is_proportion and row.reliability == "suppress":
-            return [f"{row.n:,.0f}", "*", "*", "*"]
-        estimate, se, low, high = (
-            fixed(unit * value, 1) if account.is_proportion else like_its_error(value, row.se)
-            for value in (row.estimate, row.se, row.ci_low, row.ci_high)
-        )
-        return [
-            f"{row.n:,.0f}",
-            estimate,
-            se,
-            _span(low, high),
-            *[p_text(row.p_value)] * account.tests_zero,
-        ]
-
-    headers = ["n", "%" if unit == 100 else "Estimate", "SE", f"{100 * (1 - alpha):g}% CI"]
-    headers = ["", *headers[first:], *["p"] * account.tests_zero]
-    rows, footnotes = labelled_rows(frame, lambda row: cells(row)[first:])
-    return Table(account.title, headers, rows, frame, account.scope, (*footnotes, *account.notes))
-
-
-def ratios_table(frame: pd.DataFrame, account: Account, alpha: float) -> Table:
-    """Exponentiated coefficients, without the intercepts, which are no ratios."""
-    baseline = {
-        p for name in ("Intercept", "thresholds") for p in account.model_terms.get(name, ())
-    }
-    size = sum(map(len, account.model_terms.values())) or len(frame)
-    kept = frame[[position % size not in baseline for position in range(len(frame))]]
-    ratios = np.exp(kept[["estimate", "ci_low", "ci_high"]]).join(kept[["p_value", "fmi", "note"]])
-
-    def cells(row: Any) -> list[str]:
-        decimals = 2 if not row.ci_high - row.ci_low < 0.1 else 3
-        estimate, low, high = (
-            fixed(value, decimals) for value in (row.estimate, row.ci_low, row.ci_high)
-        )
-        return [estimate, _span(low, high), p_text(row.p_value)]
-
-    rows, footnotes = labelled_rows(ratios, cells)
-    headers = ["", account.ratio_name.capitalize(), f"{100 * (1 - alpha):g}% CI", "p"]
-    return Table(account.title, headers, rows, ratios, account.scope, (*footnotes, *account.notes))
-
-
-def labelled_rows(
-    frame: pd.DataFrame, cells: Callable[[Any], list[str]]
-) -> tuple[list[list[str]], list[str]]:
-    """Rows under a heading for each domain, and the footnotes that their labels point to."""
-    rows: list[list[str]] = []
-    footnotes: dict[str, int] = {}
-    grouped = frame.index.nlevels > 1
-    one_term = grouped and frame.index.get_level_values(-1).nunique() == 1
-    heading: list[Any] = []
-    for row in frame.itertuples():
-        *domain, term = row.Index if grouped else (row.Index,)
-        texts = cells(row)
-        label = str(term)
-        if one_term:
-            label = domain_label(frame.index.names, domain)
-        elif grouped:
-            if heading != domain:
-                heading = domain
-                rows.append([domain_label(frame.index.names, domain), *[""] * len(texts)])
-            label = INDENT + label
-        marks = "".join(
-            f" [{footnotes.setdefault(note, len(footnotes) + 1)}]" for note in _remarks(row)
-        )
-        rows.append([label + marks, *texts])
-    return rows, [f"[{number}] {note[0].upper()}{note[1:]}." for note, number in footnotes.items()]
-
-
-def imputations_wanted(frame: pd.DataFrame) -> int:
-    """The m that loses under 1% of power at the upper limit of the largest FMI."""
-    return int(imputations_needed(frame["fmi_high"].fillna(0).max()))
-
-
-def _sufficiency(frame: pd.DataFrame, m: int) -> Iterable[tuple[str, str]]:
-    if m > 1:
-        wanted, top = imputations_wanted(frame), frame["fmi_high"].fillna(0).max()
-        verdict = f"yes, {wanted} would do" if m >= wanted else f"NO, use m = {wanted} or more"
-        noise = (frame["mc_error"] / frame["se"]).fillna(0).max()
-        yield (
-            "Enough m",
-            f"{verdict} for a power loss under 1% (FMI at most {top:.2f}); Monte Carlo error is at "
-            f"most {noise:.0%} of an SE",
-        )
-
-
-def _remarks(row: Any) -> list[str]:
-    flagged = getattr(row, "reliability", "show") != "show" and not np.isnan(row.estimate)
-    remarks = [
-        row.note,
-        f"NCHS standard: {row.reliability} ({row.reliability_reason})" if flagged else "",
-    ]
-    return [remark for remark in remarks if remark]
+def percent_of(alpha: float) -> str:
+    return f"{100 * (1 - alpha):g}%"
 
 
 def domain_label(names: Sequence[Any], values: Sequence[Any]) -> str:
@@ -196,5 +167,90 @@ def domain_label(names: Sequence[Any], values: Sequence[Any]) -> str:
     )
 
 
-def _span(low: str, high: str) -> str:
-    return "-" if low == "-" else f"{low} to {high}"
+class Footnotes:
+    """Numbers each note when it is first marked."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def marks(self, *notes: str) -> str:
+        return "".join(
+            f" [{self._numbers.setdefault(n, len(self._numbers) + 1)}]"
+            for n in dict.fromkeys(notes)
+            if n
+        )
+
+    @property
+    def lines(self) -> list[str]:
+        return [
+            f"[{number}] {note[0].upper()}{note[1:].rstrip('.')}."
+            for note, number in self._numbers.items()
+        ]
+
+
+def _table(
+    title: str,
+    frame: pd.DataFrame,
+    columns: Columns,
+    preamble: Sequence[tuple[str, str]],
+    notes: Sequence[str],
+) -> Table:
+    """Rows under a heading for each domain, and the footnotes that their labels point to."""
+    rows, footnotes = [], Footnotes()
+    grouped = frame.index.nlevels > 1
+    one_term = grouped and frame.index.get_level_values(-1).nunique() == 1
+    heading: list[Any] = []
+    for row in frame.itertuples():
+        *domain, term = row.Index if grouped else (row.Index,)
+        label = ", ".join(map(str, term)) if isinstance(term, tuple) else str(term)
+        if one_term:
+            label = domain_label(frame.index.names, domain)
+        elif grouped:
+            if heading != domain:
+                heading = domain
+                rows.append([domain_label(frame.index.names, domain), *[""] * len(columns)])
+            label = INDENT + label
+        flagged = getattr(row, "reliability", "show") != "show" and not np.isnan(row.estimate)
+        standard = f"NCHS standard: {row.reliability} ({row.reliability_reason})" if flagged else ""
+        rows.append(
+            [label + footnotes.marks(row.note, standard), *(cell(row) for cell in columns.values())]
+        )
+    return Table(title, ["", *columns], rows, frame, preamble, (*footnotes.lines, *notes))
+
+
+def _like_the_se(name: str) -> Callable[[Any], str]:
+    def text(row: Any) -> str:
+        number = Number(getattr(row, name), decimals_for(row.estimate, row.se))
+        return Cell.of("{}" if len(number.text()) <= 11 else f"{number.value:.4g}", number)
+
+    return text
+
+
+def _df(row: Any) -> str:
+    return fixed(row.df, 1 if row.df < 100 else 0) if not row.df >= 1e5 else f"{row.df:.0e}"
+
+
+def _ratio(row: Any) -> tuple[Cell, Cell]:
+    with np.errstate(over="ignore"):
+        estimate, low, high = np.exp([row.estimate, row.ci_low, row.ci_high])
+    decimals = ratio_decimals(low, high)
+    return fixed(estimate, decimals), interval(low, high, decimals)
+
+
+def _domain_count(frame: pd.DataFrame) -> int:
+    return len(frame.index.droplevel(-1).unique()) if frame.index.nlevels > 1 else 1
+
+
+def _sufficiency(frame: pd.DataFrame, m: int) -> Iterator[tuple[str, str]]:
+    if m > 1:
+        wanted, top = (
+            imputations_wanted(frame["fmi_high"].to_numpy()),
+            frame["fmi_high"].fillna(0).max(),
+        )
+        verdict = f"yes, {wanted} would do" if m >= wanted else f"NO, use m = {wanted} or more"
+        noise = (frame["mc_error"] / frame["se"]).fillna(0).max()
+        yield (
+            "Enough m",
+            f"{verdict} for a power loss under 1% (FMI at most {top:.2f}); Monte Carlo error is at "
+            f"most {noise:.0%} of an SE",
+        )

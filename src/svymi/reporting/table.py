@@ -1,164 +1,185 @@
-"""One table of text, written as plain text, Markdown, HTML, LaTeX or CSV."""
+"""A table to print or publish."""
 
-import html
-import re
-import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import replace
 from os import PathLike
 
-import numpy as np
 import pandas as pd
-from tabulate import tabulate
 
-WIDTH = 100
-INDENT = "  "
-LATEX_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-    }
-    | {"≥": r"$\geq$", "≤": r"$\leq$"}
-)
+from svymi.reporting import formats, office
+from svymi.reporting.grid import Grid
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+class Table(Grid):
     """A table to print or publish. Labels from the data stay text in every format.
 
-    Attributes:
-        rows: The label, then the cells. A label that starts with two spaces is indented.
-        preamble: Named lines above the table.
-        numbers: The unrounded values.
+    It comes from methods such as `PooledResult.to_table` and `ImputedSurvey.table_one`. It prints
+    as text, and shows as HTML in a notebook.
+
+    Examples:
+        >>> import svymi
+        >>> table = svymi.simulated.survey().mean("age").to_table()
+        >>> table.title, table.headers
+        ('Mean of age', ['', 'n', 'Estimate', 'SE', '95% CI'])
     """
 
-    title: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    numbers: pd.DataFrame
-    preamble: Sequence[tuple[str, str]] = ()
-    notes: Sequence[str] = field(default_factory=tuple)
+    def titled(self, title: str) -> "Table":
+        """The table under another title.
+
+        Args:
+            title: The new title.
+
+        Returns:
+            A new table.
+
+        Examples:
+            >>> import svymi
+            >>> svymi.simulated.survey().mean("age").to_table().titled("Table 2. Age").title
+            'Table 2. Age'
+        """
+        return replace(self, title=title)
+
+    def with_note(self, note: str) -> "Table":
+        """The table with one more footnote.
+
+        Args:
+            note: Its text.
+
+        Returns:
+            A new table.
+
+        Examples:
+            >>> import svymi
+            >>> svymi.simulated.survey().mean("age").to_table().with_note(
+            ...     "Source: simulated."
+            ... ).notes[-1]
+            'Source: simulated.'
+        """
+        return replace(self, notes=(*self.notes, note))
 
     def to_frame(self) -> pd.DataFrame:
-        """The unrounded values."""
+        """The values behind the table.
+
+        Returns:
+            A frame of the unrounded values, including any that the table withholds.
+
+        Examples:
+            >>> import svymi
+            >>> list(svymi.simulated.survey().mean("age").to_table().to_frame().index)
+            ['age']
+        """
         return self.numbers.copy()
 
     def to_text(self) -> str:
-        """Plain text. It fits 100 columns if the cells allow."""
-        cells = [self.headers, *self.rows]
-        widths = [
-            max(len(line) for row in cells for line in row[j].split("\n"))
-            for j in range(1, len(self.headers))
-        ]
-        gap = " " if sum(widths) + 2 * len(widths) > WIDTH - 20 else "  "
-        room = min(
-            max(WIDTH - sum(widths) - len(gap) * len(widths), 12), max(len(row[0]) for row in cells)
-        )
+        """The table as plain text.
 
-        def line(label: str, rest: Sequence[str]) -> str:
-            return gap.join([label.ljust(room), *map(str.rjust, rest, widths)]).rstrip()
+        Returns:
+            Lines that fit 100 columns if the cells allow.
 
-        depth = max(header.count("\n") for header in self.headers) + 1
-        stacked = [([""] * depth + header.split("\n"))[-depth:] for header in self.headers]
-        heading = [line(parts[0][:room], parts[1:]) for parts in zip(*stacked, strict=True)]
-        body = []
-        for label, *rest in self.rows:
-            # A label with no room gets a line of its own, above its numbers.
-            if len(label) > room or not any(rest):
-                body.append(_fill(label, 4))
-            if any(rest):
-                body.append(line("" if len(label) > room else label, rest))
-        rule = "-" * (room + sum(widths) + len(gap) * len(widths))
-        margin = max((len(name) for name, _ in self.preamble), default=0) + 2
-        preamble = [_fill(f"{name}:".ljust(margin) + text, margin) for name, text in self.preamble]
-        notes = [_fill(note, 2) for note in self.notes]
-        return "\n".join(
-            [_fill(self.title, 2), *preamble, rule, *heading, rule, *body, rule, *notes]
-        )
+        Examples:
+            >>> import svymi
+            >>> svymi.simulated.survey().mean("age").to_table().to_text().splitlines()[0]
+            'Mean of age'
+        """
+        return self._written(formats.as_text)
+
+    as_text = to_text
 
     def to_markdown(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", html.escape(_one_line(text), quote=False))
+        """The table as Markdown.
 
-        rows = [
-            ["&emsp;" * _is_indented(row[0]) + escape(row[0]), *map(escape, row[1:])]
-            for row in self.rows
-        ]
-        grid = self._tabulate(rows, [escape(header) for header in self.headers], "pipe")
-        return (
-            "\n\n".join([f"**{escape(self.title)}**", grid, *map(escape, self._remarks())]) + "\n"
-        )
+        Returns:
+            The title in bold, a pipe table, and the footnotes.
+
+        Examples:
+            >>> import svymi
+            >>> svymi.simulated.survey().mean("age").to_table().to_markdown().splitlines()[0]
+            '**Mean of age**'
+        """
+        return self._written(formats.as_markdown)
 
     def to_html(self) -> str:
-        def escape(text: str) -> str:
-            return html.escape(_one_line(text))
+        """The table as HTML.
 
-        rows = [
-            ["&emsp;" * _is_indented(row[0]) + escape(row[0]), *map(escape, row[1:])]
-            for row in self.rows
-        ]
-        grid = self._tabulate(rows, [escape(header) for header in self.headers], "unsafehtml")
-        grid = grid.replace("<td>", '<td style="text-align: left;">')
-        grid = grid.replace("<table>", f"<table>\n<caption>{escape(self.title)}</caption>", 1)
-        remarks = "<p><small>" + "<br>\n".join(map(escape, self._remarks())) + "</small></p>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">\n{grid}\n{remarks}\n</div>\n'
+        Returns:
+            A `div` with the table and its footnotes.
+
+        Examples:
+            >>> import svymi
+            >>> "<caption>Mean of age" in svymi.simulated.survey().mean("age").to_table().to_html()
+            True
+        """
+        return self._written(formats.as_html)
 
     def to_latex(self) -> str:
-        """A `table` environment. It needs the booktabs package."""
+        r"""The table as LaTeX.
 
-        def escape(text: str) -> str:
-            return _one_line(text).translate(LATEX_ESCAPES)
+        Returns:
+            A `table` environment, which needs the booktabs package.
 
-        def line(row: Sequence[str]) -> str:
-            return r"\quad " * _is_indented(row[0]) + " & ".join(map(escape, row)) + r" \\"
-
-        return "\n".join(
-            [
-                r"\begin{table}",
-                r"\centering\small",
-                rf"\caption{{{escape(self.title)}}}",
-                rf"\begin{{tabular}}{{l{'r' * (len(self.headers) - 1)}}}",
-                *(
-                    r"\toprule",
-                    line(self.headers),
-                    r"\midrule",
-                    *map(line, self.rows),
-                    r"\bottomrule",
-                ),
-                r"\end{tabular}",
-                *(
-                    rf"\par{{\footnotesize\raggedright {escape(text)}\par}}"
-                    for text in self._remarks()
-                ),
-                "\\end{table}\n",
-            ]
-        )
+        Examples:
+            >>> import svymi
+            >>> print(svymi.simulated.survey().mean("age").to_table().to_latex().splitlines()[0])
+            \begin{table}
+        """
+        return self._written(formats.as_latex)
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str | None:
-        """The cells for a spreadsheet, where a label that looks like a formula stays text."""
+        """The table as CSV, with a column for each number and the footnotes in the last rows.
 
-        def inert(text: str) -> str:
-            text = _one_line(text)
-            return (
-                "'" + text
-                if re.match(r"[-=+@]", text) and not re.fullmatch(r"-[\d.,]*", text)
-                else text
-            )
+        A label that a spreadsheet would take for a formula gets an apostrophe before it.
 
-        cells = pd.DataFrame(
-            [map(inert, row) for row in self.rows], columns=list(map(inert, self.headers))
-        )
-        return cells.to_csv(path, index=False)
+        Args:
+            path: The file to write.
 
-    def as_text(self) -> str:
-        """statsmodels' name for `to_text`."""
-        return self.to_text()
+        Returns:
+            The text, if there is no `path`.
+
+        Examples:
+            >>> import svymi
+            >>> svymi.simulated.survey().mean("age").to_table().to_csv().splitlines()[0]
+            ',n,Estimate,SE,95% CI low,95% CI high'
+        """
+        rows = [row for grid in (self, *self.continued) for row in formats.as_csv_rows(grid)]
+        return pd.DataFrame(rows).to_csv(path, index=False, header=False)
+
+    def to_docx(self, path: str | PathLike[str]) -> None:
+        """Write the table to a Word document.
+
+        `svymi.to_docx` writes several, with figures and text.
+
+        Args:
+            path: The file to write.
+
+        Raises:
+            SvymiError: If the `word` extra is not installed.
+
+        Examples:
+            >>> import pathlib, tempfile, svymi
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     svymi.simulated.survey().mean("age").to_table().to_docx(
+            ...         pathlib.Path(folder, "age.docx")
+            ...     )
+        """
+        office.to_docx(path, [self])
+
+    def to_excel(self, path: str | PathLike[str]) -> None:
+        """Write the table to an Excel workbook, in which numbers are numbers and labels are text.
+
+        Args:
+            path: The file to write.
+
+        Raises:
+            SvymiError: If the `excel` extra is not installed.
+
+        Examples:
+            >>> import pathlib, tempfile, svymi
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     svymi.simulated.survey().mean("age").to_table().to_excel(
+            ...         pathlib.Path(folder, "age.xlsx")
+            ...     )
+        """
+        office.to_excel([self, *self.continued], path)
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -166,37 +187,18 @@ class Table:
     def _repr_html_(self) -> str:
         return self.to_html()
 
-    def _remarks(self) -> list[str]:
-        return [*(f"{name}: {text}" for name, text in self.preamble), *self.notes]
-
-    def _tabulate(self, rows: list[list[str]], headers: list[str], style: str) -> str:
-        alignment = ["left"] + ["right"] * (len(headers) - 1)
-        return str(tabulate(rows, headers, style, disable_numparse=True, colalign=alignment))
+    def _written(self, write: Callable[[Grid], str]) -> str:
+        return "\n\n".join(map(write, (self, *self.continued)))
 
 
-def fixed(value: float, decimals: int) -> str:
-    return "-" if np.isnan(value) else f"{value:z.{decimals}f}"
+class Shown:
+    """An object that prints, and shows in a notebook, as its table."""
 
+    def to_table(self) -> Table:
+        raise NotImplementedError
 
-def like_its_error(value: float, se: float) -> str:
-    """A number to the third significant digit of its standard error, in at most 10 characters."""
-    size = se if se > 0 else abs(value) / 10
-    decimals = int(np.clip(2 - np.floor(np.log10(size)), 0, 12)) if 0 < size < np.inf else 4
-    text = fixed(value, min(decimals, 4) if size >= 1e-3 else decimals)
-    return text if len(text) <= 10 else f"{value:.4g}"
+    def __repr__(self) -> str:
+        return self.to_table().to_text()
 
-
-def p_text(p: float) -> str:
-    return "<0.001" if p < 0.001 else fixed(p, 3)
-
-
-def _fill(text: str, indent: int) -> str:
-    return textwrap.fill(text, WIDTH, subsequent_indent=" " * indent)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
-
-
-def _is_indented(label: str) -> bool:
-    return label.startswith(INDENT)
+    def _repr_html_(self) -> str:
+        return self.to_table().to_html()

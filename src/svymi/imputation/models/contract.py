@@ -1,31 +1,73 @@
-"""What the chain expects of a column model."""
+"""The column-model contract: what the chain expects of whatever imputes one column."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from svymi.arrays import Floats
-from svymi.imputation.regression import Layout
-from svymi.imputation.training import Rows, Training
+from svymi.errors import SvymiError
+from svymi.imputation.features import Predictors
+
+# Units to add to a number, or for a category, log odds to add to some levels, by their positions.
+Shift: TypeAlias = float | Mapping[float, float]
 
 
 class ColumnModel(Protocol):
-    """The distribution of one variable given the others, at one draw of its parameters."""
+    """The distribution of one column given the others. Subclass it, and give `update` and `draw`.
+
+    Pass an instance as `Rule(method=)`. Each chain works on its own deep copy. Values are a
+    column's numbers, or for a category, the positions of its levels.
+
+    Examples:
+        >>> import svymi
+        >>> class HotDeck(svymi.ColumnModel):
+        ...     def update(self, predictors, values, rng):
+        ...         self.donors = rng.choice(values, len(values))
+        ...
+        ...     def draw(self, predictors, rng, shift=0):
+        ...         return rng.choice(self.donors, len(predictors)) + shift
+        >>> rules = {"bmi": svymi.Rule(method=HotDeck())}
+        >>> survey = svymi.impute(
+        ...     svymi.simulated.people(), svymi.simulated.DESIGN, ["bmi"], rules=rules, seed=1
+        ... )
+        >>> survey.diagnostics().loc["bmi", "model"]
+        'HotDeck'
+    """
 
     @property
-    def correlations(self) -> Floats:
-        """The intraclass correlation at each level of the hierarchy."""
+    def name(self) -> str:
+        """What summaries and `diagnostics()` call it."""
+        return type(self).__name__
 
-    def update(self, training: Training, rng: np.random.Generator) -> None:
-        """Draw new parameters from their posterior."""
+    @property
+    def correlations(self) -> Floats | None:
+        """The intraclass correlation at each level of the design; None if it ignores the design."""
+        return None
 
-    def draw(self, rows: Rows, rng: np.random.Generator, widen: float = 1) -> Floats:
-        """A value for each row. `widen` multiplies the residual SD, for proposals."""
+    def update(self, predictors: Predictors, values: Floats, rng: np.random.Generator) -> None:
+        """Draw new parameters, given the observed `values`. A best fit would make SEs too small."""
+        raise NotImplementedError
 
-    def log_likelihood(self, rows: Rows, values: Floats, widen: float = 1) -> Floats:
-        """The log density of each value, up to a term that depends on the row alone."""
+    def draw(self, predictors: Predictors, rng: np.random.Generator, shift: Shift = 0) -> Floats:
+        """A random value for each row, at the current parameters and with a `Rule`'s shift."""
+        raise NotImplementedError
 
+    def log_likelihood(self, predictors: Predictors, values: Floats) -> Floats:
+        """Optional: each value's log density, up to a term that depends on the value alone.
 
-# A model with its data-dependent choices made, waiting for a chain to start it.
-ModelFactory: TypeAlias = Callable[[Layout, np.random.Generator], ColumnModel]
+        It is needed of the outcome of a regression whose incomplete covariate stands in a curve or
+        an interaction.
+        """
+        raise SvymiError(
+            f"{self.name} has no log_likelihood, so it cannot serve the outcome of an analysis "
+            "with "
+            "an incomplete variable in an interaction or a non-linear term.",
+            "Leave that outcome to the built-in model, or pass strict=False.",
+        )
+
+    def widened(self) -> "ColumnModel":
+        """Optional: the model with a wider spread, to propose values for rows with extreme
+        outcomes.
+        """
+        return self

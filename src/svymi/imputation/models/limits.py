@@ -5,38 +5,46 @@ from dataclasses import dataclass
 import numpy as np
 
 from svymi.arrays import Floats
-from svymi.data.columns import Column
-
-SHARE, PERCENTAGE, DAYS_OF_A_YEAR = 1.0, 100.0, 365.0
+from svymi.data.columns import Column, as_decimals
 
 
 @dataclass(frozen=True)
 class Limits:
     """The least and greatest value, and the decimal places if the observed values are rounded."""
 
-    low: float
-    high: float
-    decimals: int | None
+    low: float = -np.inf
+    high: float = np.inf
+    decimals: int | None = None
+    single: bool = False
 
     @classmethod
-    def of(cls, column: Column, bounds: tuple[float, float]) -> "Limits":
-        low, high = np.clip(bounds, *column.capacity)
-        observed = column.values[~np.isnan(column.values)]
-        decimals = next((d for d in range(7) if np.array_equal(observed, observed.round(d))), None)
-        return cls(low, high, 0 if column.integer else decimals)
+    def of(cls, column: Column, observed: Floats, bounds: tuple[object, object] | None) -> "Limits":
+        """Without stated `bounds`, amounts that always had one sign keep it."""
+        # Above zero, not at it: the analysis may take logarithms.
+        signed = (
+            observed.min() / 10 if observed.min() >= 0 else -np.inf,
+            0.0 if observed.max() <= 0 else np.inf,
+        )
+        ends = [
+            stated if isinstance(stated, float) else own
+            for stated, own in zip(bounds or (None, None), signed, strict=True)
+        ]
+        low, high = np.clip(ends, *column.capacity)
+        rounded = (
+            d
+            for d in range(7)
+            if all(np.array_equal(v, v.round(d)) for v in (observed[:50], observed))
+        )
+        decimals = 0 if column.integer else next(rounded, None)
+        if decimals is not None:
+            low, high = (
+                np.ceil(low * 10**decimals) / 10**decimals,
+                np.floor(high * 10**decimals) / 10**decimals,
+            )
+        return cls(float(low), float(high), decimals, column.single)
 
-
-def natural_bounds(observed: Floats) -> tuple[float, float]:
-    """Amounts that were never negative stay so, as do shares and percentages below their whole."""
-    if observed.min() < 0:
-        return -np.inf, (0.0 if observed.max() <= 0 else np.inf)
-    near = (whole for whole in (SHARE, PERCENTAGE) if 0.9 * whole <= observed.max() <= whole)
-    # Above zero, not at it: the analysis may take logarithms.
-    return observed.min() / 10, next(near, np.inf)
-
-
-def tail_bounds(observed: Floats) -> tuple[float, float]:
-    """A long tail can reach a whole from far below it, so any whole not yet passed is a bound."""
-    low, high = natural_bounds(observed)
-    wholes = (whole for whole in (SHARE, PERCENTAGE, DAYS_OF_A_YEAR) if observed.max() <= whole)
-    return low, min([high, *wholes])
+    def apply(self, values: Floats) -> Floats:
+        if self.decimals is not None:
+            values = values.round(self.decimals)
+        values = values.clip(self.low, self.high)
+        return as_decimals(values) if self.single else values

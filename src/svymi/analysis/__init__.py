@@ -1,1 +1,0 @@
-"""Running an analysis over the domains and imputations of a survey."""

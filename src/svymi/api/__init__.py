@@ -1,0 +1,1 @@
+"""The calls that start from a frame with missing values."""

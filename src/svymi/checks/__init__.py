@@ -1,0 +1,1 @@
+"""Finding what in a raw file would give a wrong number."""

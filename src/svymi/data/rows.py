@@ -1,0 +1,102 @@
+"""The rows that an estimator is given, in one imputation or in all."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from svymi.arrays import Floats, Ints
+from svymi.data.columns import Column
+from svymi.data.completed import NO_ROWS, CompletedData
+from svymi.data.expressions import Expression
+
+# Cut points and knots come from this many imputations, so that adding more does not move them.
+IMPUTATIONS_LEARNT_FROM = 20
+
+
+@dataclass(frozen=True, eq=False)
+class CompletedRows(Mapping[str, Column]):
+    """Some rows of one completed data set, as a mapping from names to columns.
+
+    Attributes:
+        positions: The rows' places in the frame.
+        weights: Their sampling weights.
+    """
+
+    data: CompletedData
+    imputation: int
+    positions: Ints
+    weights: Floats
+    whole_columns: dict[str, Column] = field(default_factory=dict, repr=False)
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self.whole_columns:
+            self.whole_columns[name] = self.data.column(name, self.imputation)
+        column = self.whole_columns[name]
+        every_row = len(self.positions) == len(column.values)
+        return column if every_row else column.take(self.positions)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.data.names)
+
+    def __len__(self) -> int:
+        return len(self.data.names)
+
+    def to_frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """The rows with the dtypes and the index of the user's frame."""
+        return self.data.completed(self.imputation, names).iloc[self.positions]
+
+
+@dataclass(frozen=True, eq=False)
+class AnalysedRows:
+    """The rows of an analysis in every imputation, from which an estimator learns its levels.
+
+    Attributes:
+        select: Gives the positions and the weights of one imputation's rows.
+        vary: The rows or their weights differ between imputations.
+    """
+
+    data: CompletedData
+    select: Callable[[int], tuple[Ints, Floats]]
+    vary: bool = False
+
+    @classmethod
+    def counted(cls, data: CompletedData, weights: Floats) -> "AnalysedRows":
+        """All the rows that have a weight and lie in the universe."""
+        positions = np.flatnonzero(data.counted)
+        return cls(data, lambda _: (positions, weights[positions]))
+
+    @property
+    def none(self) -> CompletedRows:
+        return CompletedRows(self.data, 0, NO_ROWS, np.empty(0))
+
+    def each(self, names: Sequence[str]) -> Iterator[CompletedRows]:
+        """Each imputation that has rows, or only the first if these columns are the same in all."""
+        for imputation in range(self.data.m if self.vary or self.data.varies(names) else 1):
+            if self.vary or not imputation:
+                positions, weights = self.select(imputation)
+            if len(positions):
+                yield CompletedRows(self.data, imputation, positions, weights)
+
+    def stacked(self, names: Sequence[str]) -> tuple[dict[str, Column], Floats]:
+        """Some columns of the first imputations end to end, and their weights."""
+        parts = list(islice(self.each(names), IMPUTATIONS_LEARNT_FROM)) or [self.none]
+        columns = {name: end_to_end([part[name] for part in parts]) for name in names}
+        return columns, np.concatenate([part.weights for part in parts])
+
+    def learn(self, expression: Expression) -> Expression:
+        """The expression with one set of cut points, knots and means for all imputations."""
+        return (
+            expression.learn(*self.stacked(expression.columns)) if expression.learns else expression
+        )
+
+
+def end_to_end(parts: Sequence[Column]) -> Column:
+    masks = [part.imputed for part in parts if part.imputed is not None]
+    return replace(
+        parts[0],
+        values=np.concatenate([part.values for part in parts]),
+        imputed=np.concatenate(masks) if masks else None,
+    )

@@ -1,0 +1,66 @@
+"""The rows that an imputation model covers."""
+
+import numpy as np
+import pandas as pd
+
+from svymi.arrays import Floats, Mask
+from svymi.data.columns import read_column
+from svymi.data.expressions import Expression
+from svymi.errors import SvymiError
+
+
+def universe_rows(frame: pd.DataFrame, weights: Floats, where: str | None) -> Mask:
+    """Rows that have a weight and meet `where`, which the observed data must settle."""
+    weighted = weights > 0
+    if where is None:
+        return weighted
+    universe = observed_truth(frame, weights, Expression.parse(where, list(frame.columns)))
+    if unknown := np.count_nonzero(np.isnan(universe) & weighted):
+        raise SvymiError(
+            f"where={where!r} is unknown in {unknown:,} row(s), because a column that it uses is "
+            "missing there. Impute without it and pass it to the estimator, or settle those rows "
+            "with .isna() or .notna()."
+        )
+    rows = weighted & (universe == 1)
+    if not rows.any():
+        raise SvymiError(f"No row with a positive weight has {where}.")
+    return rows
+
+
+def observed_truth(frame: pd.DataFrame, weights: Floats, condition: Expression) -> Floats:
+    """A condition on the observed data: 1, 0 or NaN in each row."""
+    weighted = weights > 0
+    columns = {name: read_column(frame[name], weighted) for name in condition.columns}
+    if condition.learns:
+        condition = condition.learn(
+            {n: c.take(weighted) for n, c in columns.items()}, weights[weighted]
+        )
+    return condition.holds(columns)
+
+
+def split_where(
+    frame: pd.DataFrame, weights: Floats, where: str
+) -> tuple[str | None, list[Expression]]:
+    """The part of a condition that the observed data settle, and the other parts.
+
+    A part such as `x.isna() | ...` is left over too: its rows might have no x to learn from.
+    """
+    parts, inside, settled = (
+        Expression.parse(where, list(frame.columns)).conjuncts(),
+        weights > 0,
+        [],
+    )
+    for part in parts:
+        truth = observed_truth(frame, weights, part)
+        if (
+            (inside & (truth == 1)).any()
+            and not (inside & np.isnan(truth)).any()
+            and not part.uses_callers_code
+            and (part.is_about_missingness or not part.asks_missingness)
+        ):
+            inside = inside & (truth == 1)
+            settled.append(part)
+    universe = (
+        where if len(settled) == len(parts) else " & ".join(f"({part.text})" for part in settled)
+    )
+    return universe or None, [part for part in parts if part not in settled]

@@ -1,0 +1,1 @@
+"""Running an estimator in every domain of every imputation."""

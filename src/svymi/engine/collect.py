@@ -1,0 +1,178 @@
+"""Gathering the imputations' estimates, sizes, design effects and notes into one table."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svymi.arrays import Floats, Ints, Mask
+from svymi.engine.analysis import Analysis
+from svymi.engine.loop import ImputationEstimates
+from svymi.errors import SvymiError
+from svymi.pooling.intervals import IMPUTATION_LIMITS
+
+EMPTY = "the domain has no rows"
+ONE_PSU = "the domain lies in one PSU, so it has no standard error"
+NO_DF = "the domain has no stratum with two PSUs, so it has no interval"
+NO_SUCH_TERM = "not estimated in this domain: no row has that level, or it is the reference here"
+# The column of a regression's facts that says which of its terms each estimate belongs to.
+MODEL_TERM = "_model term"
+
+
+class Collector:
+    """Holds a table of domains × terms for each imputation and each quantity.
+
+    A term gets its place when it is first seen, since a user's function names its own.
+    """
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.traits = analysis, analysis.estimator.traits
+        self.places: dict[Hashable, int] = {}
+        self._known = {
+            key: self._place(each.terms)
+            for key, each in {id(e): e for e in (analysis.estimator, *analysis.by_domain)}.items()
+        }
+        self._tables: list[dict[str, Floats]] = []
+        self._notes: defaultdict[tuple[int, int], Counter[str]] = defaultdict(Counter)
+        self._limits: defaultdict[tuple[int, int], list[Any]] = defaultdict(list)
+        self._sizes: list[Floats] = []
+
+    @property
+    def terms(self) -> list[Hashable]:
+        return list(self.places)
+
+    @property
+    def df(self) -> Floats:
+        """Each domain's least over the imputations."""
+        df = np.array(self._sizes)[:, :, 2]
+        return np.nan_to_num(
+            np.fmin.reduce(df) if self._empty_has_value else df.min(axis=0), posinf=np.inf
+        )
+
+    def positions(self, found: ImputationEstimates) -> list[Ints | None]:
+        """The places of each domain's estimates among the terms."""
+        return [
+            each and (self._known[id(estimator)] if each.terms is None else self._place(each.terms))
+            for estimator, each in zip(self.analysis.by_domain, found.domains, strict=True)
+        ]
+
+    def add(self, found: ImputationEstimates, imputed: Mask) -> None:
+        positions = self.positions(found)
+        shape = len(found.domains), len(self.places)
+        table: dict[str, Floats] = defaultdict(lambda: np.full(shape, np.nan))
+        sizes = np.tile([0, 0, np.nan], (shape[0], 1))
+        for place, (each, terms) in enumerate(zip(found.domains, positions, strict=True)):
+            if each is None or terms is None:
+                table["values"][place], table["variances"][place] = (
+                    self.traits.on_empty_domain,
+                    0 * self.traits.on_empty_domain,
+                )
+                continue
+            if len(terms) != len(each.values):
+                raise SvymiError(
+                    f"The estimator has {len(terms)} terms, but gave {len(each.values)} values."
+                )
+            domain, notes = each.domain, each.notes
+            quantities = {
+                "values": each.values,
+                "variances": each.variances,
+                "srs_variance": each.simple_variance,
+            }
+            for name, values in {**quantities, **each.facts}.items():
+                table[name][place, terms] = values
+            sizes[place] = len(domain.rows), np.count_nonzero(imputed.take(domain.rows)), domain.df
+            if domain.in_one_psu or not domain.df:
+                answered = np.flatnonzero(~np.isnan(each.values)).tolist()
+                notes = {
+                    **notes,
+                    **dict.fromkeys(answered, ONE_PSU if domain.in_one_psu else NO_DF),
+                }
+            for at, note in notes.items():
+                self._notes[place, terms[at]][note] += 1
+            for term, limits in zip(terms, each.limits, strict=False):
+                self._limits[place, term].append(limits)
+        self._tables.append(dict(table))
+        self._sizes.append(sizes)
+
+    def stacked(self, name: str) -> Floats:
+        """One quantity, as imputations × domains × terms."""
+        stack = np.full((len(self._tables), len(self._sizes[0]), len(self.places)), np.nan)
+        for layer, table in zip(stack, self._tables, strict=True):
+            if name in table:
+                layer[:, : table[name].shape[1]] = table[name]
+        stack[:, self._empty.all(axis=0)] = np.nan
+        return stack
+
+    def variances(self) -> Floats:
+        variances = self.stacked("variances")
+        variances[:, self._artificial_zeros] = np.nan
+        return variances
+
+    def design_effects(self) -> Floats:
+        """Their mean over the imputations. A level that is absent from one has none there."""
+        variances, simple = self.variances(), self.stacked("srs_variance")
+        deffs = np.ma.masked_invalid(variances / np.where(simple > 0, simple, np.nan)).mean(axis=0)
+        return np.where(np.isnan(variances).any(axis=0), np.nan, deffs.filled(np.nan)).ravel()
+
+    def facts(self) -> pd.DataFrame:
+        """A row for each estimate, with all that is known of it but its value and variance."""
+        rows, imputed, _ = np.mean(self._sizes, axis=0).T.repeat(len(self.places), axis=1)
+        columns = {"n": rows, "p_missing": imputed / np.where(rows > 0, rows, np.nan)}
+        named = dict.fromkeys(name for table in self._tables for name in table)
+        for name in (name for name in named if name not in ("values", "variances", "srs_variance")):
+            columns[name] = (
+                np.where(self._empty[..., None], 0, self.stacked(name)).mean(axis=0).ravel()
+            )
+        cells = list(np.ndindex(len(self._sizes[0]), len(self.places)))
+        labels: dict[str, list[Any]] = {}
+        if self._limits:
+            labels[IMPUTATION_LIMITS] = [self._limits[cell] for cell in cells]
+        if self.traits.model_terms:
+            each = (estimator.traits.model_terms for estimator in self.analysis.by_domain)
+            labels[MODEL_TERM] = [terms.get(label) for terms in each for label in self.places]
+        columns["deff_com"] = self.design_effects()
+        return pd.DataFrame(
+            {**columns, **labels, "note": self._all_notes()},
+            self.analysis.domains.index(self.terms),
+        )
+
+    def _all_notes(self) -> Any:
+        count, values = len(self._tables), self.stacked("values")
+        tallies = defaultdict(
+            Counter, {cell: Counter(notes) for cell, notes in self._notes.items()}
+        )
+        for cell in np.argwhere(self._artificial_zeros):
+            tallies[tuple(cell)][self.traits.zero_variance_note] = count
+        absences = self._empty.sum(axis=0)
+        for place, term in np.argwhere(np.isnan(values).any(axis=0)):
+            if absences[place]:
+                tallies[place, term][EMPTY] = absences[place]
+            elif not tallies[place, term]:
+                tallies[place, term][NO_SUCH_TERM] = np.isnan(values[:, place, term]).sum()
+        notes = np.full(values.shape[1:], "", dtype=object)
+        for cell, tally in tallies.items():
+            notes[cell] = "; ".join(
+                note if times == count else f"{note} (in {times} of {count} imputations)"
+                for note, times in tally.items()
+            )
+        return notes.ravel()
+
+    @property
+    def _empty(self) -> Mask:
+        return np.array(self._sizes)[:, :, 0] == 0
+
+    @property
+    def _empty_has_value(self) -> bool:
+        return not np.isnan(self.traits.on_empty_domain)
+
+    @property
+    def _artificial_zeros(self) -> Mask:
+        flat = (self.stacked("variances") <= 1e-9 * self.stacked("srs_variance")).all(axis=0)
+        return flat & bool(self.traits.zero_variance_note)
+
+    def _place(self, terms: Sequence[Hashable]) -> Ints:
+        return np.array(
+            [self.places.setdefault(term, len(self.places)) for term in terms], dtype=int
+        )

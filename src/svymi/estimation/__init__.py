@@ -1,1 +1,0 @@
-"""Estimators: each turns arrays and weights into estimates and influence values."""

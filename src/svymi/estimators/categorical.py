@@ -1,0 +1,233 @@
+"""Multinomial and ordinal logistic regression. Outcomes are coded 0, 1, ..., levels − 1."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import expit, log_softmax, logit, softmax
+
+from svymi.arrays import Floats
+from svymi.data.coding import MAX_COLUMNS, Factor
+from svymi.data.rows import AnalysedRows, CompletedRows
+from svymi.errors import SvymiError, listing
+from svymi.estimators.contract import Traits
+from svymi.estimators.newton import Basis, Curvature, Fit, maximise
+from svymi.estimators.outcomes import indicators, occurring, outcome_values
+from svymi.estimators.regression import Regression
+
+THRESHOLDS = "thresholds"
+
+
+def multinomial(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int) -> Fit | None:
+    """log P(k)/P(0) = xβₖ. The coefficients come level by level."""
+    population, others = weights.sum(), levels - 1
+    shares = weights / population
+    basis = Basis.of(matrix, shares)
+    x, chosen = basis.matrix, indicators(outcome, levels)
+
+    def model(parameters: Floats) -> Curvature:
+        predictors = np.pad(x @ parameters.reshape(others, -1).T, ((0, 0), (1, 0)))
+        log_chances = log_softmax(predictors, axis=1)
+        chances = np.exp(log_chances[:, 1:])
+        residuals = chosen[:, 1:] - chances
+        spread = _by_level(chances, x)
+        own = block_diag(*((x.T * (shares * chance)) @ x for chance in chances.T))
+        return Curvature(
+            lambda: shares @ np.vecdot(chosen, log_chances),
+            ((residuals.T * shares) @ x).ravel(),
+            own - (spread.T * shares) @ spread,
+            lambda left: left @ _by_level(residuals, x).T,
+        )
+
+    solution = maximise(model, np.zeros(others * x.shape[1]))
+    each = np.eye(others)
+    return solution and Fit(
+        solution,
+        population,
+        np.kron(each, basis.to_coefficients),
+        np.kron(each, basis.undetermined),
+    )
+
+
+def ordinal(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int) -> Fit | None:
+    """logit P(Y ≤ k) = ζₖ − xβ, for a matrix with no intercept. The result is β, then ζ."""
+    population, cuts = weights.sum(), levels - 1
+    shares = weights / population
+    chosen = indicators(outcome, levels)
+    if not (shares @ chosen > 0).all():
+        return None
+    centre = shares @ matrix
+    basis = Basis.of(np.where(np.ptp(matrix, axis=0) > 0, matrix - centre, 0), shares)
+    # The derivatives of a row's upper and lower latent limits with respect to (β, ζ).
+    upper, lower = (
+        np.hstack([-basis.matrix, chosen[:, :-1]]),
+        np.hstack([-basis.matrix, chosen[:, 1:]]),
+    )
+
+    def model(parameters: Floats) -> Curvature | None:
+        above = expit(np.where(chosen[:, -1], np.inf, upper @ parameters))
+        below = expit(np.where(chosen[:, 0], -np.inf, lower @ parameters))
+        chance = above - below
+        if chance.min() <= 0:
+            return None
+        rise, fall = above * (1 - above) / chance, below * (1 - below) / chance
+        scores = upper * rise[:, None] - lower * fall[:, None]
+        information = (
+            (scores.T * shares) @ scores
+            - (upper.T * (shares * rise * (1 - 2 * above))) @ upper
+            + (lower.T * (shares * fall * (1 - 2 * below))) @ lower
+        )
+        return Curvature(
+            lambda: shares @ np.log(chance),
+            shares @ scores,
+            information,
+            lambda left: left @ scores.T,
+        )
+
+    start = np.append(np.zeros(basis.matrix.shape[1]), logit(np.cumsum(shares @ chosen)[:-1]))
+    solution = maximise(model, start)
+    to_coefficients = block_diag(basis.to_coefficients, np.eye(cuts))
+    to_coefficients[-cuts:, :-cuts] = centre @ basis.to_coefficients
+    # The thresholds stand in for an intercept, with the opposite sign.
+    null = Basis.of(np.column_stack([matrix, -np.ones(len(matrix))]), shares).undetermined
+    undetermined = np.vstack([null[:-1], np.repeat(null[-1:], cuts, axis=0)])
+    return solution and Fit(solution, population, to_coefficients, undetermined)
+
+
+def _by_level(factors: Floats, matrix: Floats) -> Floats:
+    return (factors[:, :, None] * matrix[:, None, :]).reshape(len(matrix), -1)
+
+
+class _OfLevels(Regression):
+    @property
+    def levels(self) -> list[Any]:
+        return self.outcome.labels or []
+
+    @property
+    def not_converged(self) -> str:
+        return "the model did not converge, or a level of the outcome has no rows here"
+
+    def learn_outcome(self, rows: AnalysedRows) -> Factor:
+        return occurring(self.formula.outcome, rows, as_category=True)
+
+    def bind(self, rows: AnalysedRows) -> Self:
+        bound = super().bind(rows)
+        if len(bound.levels) < 2 or len(bound.terms) > MAX_COLUMNS:
+            raise SvymiError(
+                f"The outcome {bound.outcome.name!r} has {len(bound.levels)} level(s) here. The "
+                f"model needs at least two, and at most {MAX_COLUMNS:,} coefficients."
+            )
+        return bound
+
+    def within(self, rows: AnalysedRows) -> Self:
+        own, outcome = super().within(rows), self.outcome.within(rows)
+        if outcome is self.outcome or len(outcome.labels or ()) < 2:
+            return own
+        remark = (
+            f"in this domain {outcome.name} has only the levels {listing(outcome.labels or ())}"
+        )
+        return replace(own, outcome=outcome, remark="; ".join(filter(None, [own.remark, remark])))
+
+    def response(self, rows: CompletedRows) -> Floats:
+        return outcome_values(self.outcome, rows)
+
+    @abstractmethod
+    def predict(
+        self, response: Any, matrix: Floats, coefficients: Floats, shares: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each row's chance of each level, and the gradients of their averages."""
+
+    def linear_predictions(self, columns: Any, matrix: Floats, coefficients: Floats) -> Floats:
+        return logit(
+            self.predict(None, matrix, coefficients, np.zeros(len(matrix)))[0].clip(
+                1e-15, 1 - 1e-15
+            )
+        )
+
+    def inverse_link(self, linear: Floats) -> Floats:
+        return expit(linear)
+
+
+class Multinomial(_OfLevels):
+    description = "multinomial logistic regression"
+
+    @property
+    def equations(self) -> dict[Any, str]:
+        return {level: f"{level}: " for level in self.levels[1:]}
+
+    @property
+    def model_terms(self) -> dict[Any, str]:
+        each = super().model_terms.items()
+        return {prefix + name: term for prefix in self.equations.values() for name, term in each}
+
+    @property
+    def traits(self) -> Traits:
+        traits, variable = super().traits, self.formula.outcome
+        return replace(
+            traits,
+            title=f"Multinomial logistic regression: {self.formula.text}",
+            ratio_name="odds ratio",
+            shown=[*traits.shown, *variable.columns * (variable.is_column or variable.is_category)],
+            scope=[("Outcome", f"each level of {self.outcome.name} against {self.levels[0]}")],
+        )
+
+    def fit(self, response: Floats, matrix: Floats, weights: Floats) -> Fit | None:
+        return multinomial(response, matrix, weights, levels=len(self.levels))
+
+    def predict(
+        self, response: Any, matrix: Floats, coefficients: Floats, shares: Floats
+    ) -> tuple[Floats, Floats]:
+        predictors = matrix @ coefficients.reshape(len(self.levels) - 1, -1).T
+        chances = softmax(np.pad(predictors, ((0, 0), (1, 0))), axis=1)
+        weighted = chances.T * shares
+        own = block_diag(*(weighted @ matrix))[:, matrix.shape[1] :]
+        return chances, own - weighted @ _by_level(chances[:, 1:], matrix)
+
+
+class Ordinal(_OfLevels):
+    description = "ordinal logistic (proportional odds) regression"
+
+    @property
+    def model_terms(self) -> dict[Any, str]:
+        slopes = {name: term for name, term in super().model_terms.items() if term != "Intercept"}
+        return slopes | {f"{low}|{high}": THRESHOLDS for low, high in pairwise(self.levels)}
+
+    @property
+    def traits(self) -> Traits:
+        return replace(
+            super().traits,
+            title=f"Ordinal logistic regression: {self.formula.text}",
+            ratio_name="odds ratio",
+            baseline=(THRESHOLDS,),
+            scope=[
+                ("Outcome", f"a higher {self.outcome.name}: {' < '.join(map(str, self.levels))}")
+            ],
+        )
+
+    def bind(self, rows: AnalysedRows) -> Self:
+        bound = super().bind(rows)
+        if not bound.outcome.ordered or not self.formula.intercept:
+            name = bound.outcome.name
+            raise SvymiError(
+                f"An ordinal model needs the formula's intercept, and an order for "
+                f"{listing(bound.levels)}: make {name!r} an ordered Categorical, or write "
+                f'"C({name}, levels=[...]) ~ ...".'
+            )
+        return bound
+
+    def fit(self, response: Floats, matrix: Floats, weights: Floats) -> Fit | None:
+        return ordinal(response, matrix[:, 1:], weights, levels=len(self.levels))
+
+    def predict(
+        self, response: Any, matrix: Floats, coefficients: Floats, shares: Floats
+    ) -> tuple[Floats, Floats]:
+        slopes, thresholds = np.split(coefficients, [matrix.shape[1] - 1])
+        below = expit(thresholds - (matrix[:, 1:] @ slopes)[:, None])
+        density = (below * (1 - below)).T * shares
+        gradients = np.hstack([-density @ matrix[:, 1:], np.diag(density.sum(axis=1))])
+        return np.diff(below, axis=1, prepend=0, append=1), np.diff(
+            gradients, axis=0, prepend=0, append=0
+        )

@@ -1,0 +1,227 @@
+"""The built-in column model: yes-or-no steps that lead to an answer, or to an amount.
+
+A yes/no answer is one step. A category is a tree of them, each of which splits the levels that are
+left in two. An amount with a heap at zero is a step and then a number, and a measurement is the
+number alone. Every step is a probit with its own nested effects (Albert and Chib 1993).
+"""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from svymi.arrays import Floats, Ints
+from svymi.imputation.features import Predictors
+from svymi.imputation.mixed.regression import NestedRegression, Rows
+from svymi.imputation.mixed.truncated import draw_below
+from svymi.imputation.models.amount import Amount
+from svymi.imputation.models.contract import ColumnModel, Shift
+from svymi.imputation.models.scale import LinearScale, shifted
+
+# Proposals are this much wider than the model, so that a row with an extreme outcome is reached.
+WIDENING = 2.0
+
+
+@dataclass(frozen=True)
+class Split:
+    """Of the leaves from `first` up to `end`, is it one before `middle`? `parent` came before."""
+
+    first: int
+    middle: int
+    end: int
+    parent: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """`leaves` are the answers in the tree's order, with NaN for "some other amount"."""
+
+    leaves: Floats
+    splits: Sequence[Split]
+
+    def leaf_of(self, values: Floats) -> Ints:
+        order = np.argsort(self.leaves)
+        found = order.take(np.searchsorted(self.leaves[order], values), mode="clip")
+        return np.where(self.leaves[found] == values, found, order[-1])
+
+    def sort(self, values: Floats) -> tuple[Ints, Ints]:
+        """The order that puts the rows leaf by leaf, and where each leaf begins in it."""
+        leaf = self.leaf_of(values).astype(np.int16)
+        return np.argsort(leaf, kind="stable"), np.append(
+            0, np.cumsum(np.bincount(leaf, minlength=len(self.leaves)))
+        )
+
+    @property
+    def amount_leaf(self) -> int:
+        return int(np.argmax(np.isnan(self.leaves)))
+
+    def parent_of(self, leaf: int) -> int | None:
+        return max((k for k, s in enumerate(self.splits) if s.first <= leaf < s.end), default=None)
+
+
+class NestedModel(ColumnModel):
+    def __init__(
+        self, name: str, tree: Tree, probits: Sequence[NestedRegression], amount: Amount | None
+    ) -> None:
+        self._name, self.tree, self.probits, self.amount = name, tree, probits, amount
+        self._spread = 1.0
+        self._sorted: tuple[Floats, Ints, Ints, Floats] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_sorted": None}
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def regressions(self) -> list[NestedRegression]:
+        return [*self.probits, *([self.amount.regression] if self.amount else [])]
+
+    @property
+    def correlations(self) -> Floats:
+        return self.regressions[0].correlations if self.regressions else np.zeros(0)
+
+    @property
+    def reported_coefficients(self) -> list[Floats]:
+        """Each step's, on the probit or the latent scale; those of a linear model in its column's
+        units.
+        """
+        found = [regression.coefficients for regression in self.regressions]
+        if self.amount and isinstance(scale := self.amount.scale, LinearScale):
+            found[-1] = scale.unit * found[-1] + scale.centre * (np.arange(len(found[-1])) == 0)
+        return found
+
+    def prior_sds(self, width: int) -> Floats:
+        """For each feature, the widest prior that any step gives it; zero if none uses it."""
+        sds = np.zeros(width)
+        for priors in (regression.priors for regression in self.regressions):
+            sds[priors.features] = np.maximum(sds[priors.features], priors.precisions**-0.5)
+        return sds
+
+    def widened(self) -> ColumnModel:
+        wider = copy.copy(self)
+        wider._spread = WIDENING
+        return wider
+
+    def update(self, predictors: Predictors, values: Floats, rng: np.random.Generator) -> None:
+        if not self.regressions:
+            return
+        if self._sorted is None or not np.array_equal(self._sorted[0], values):
+            order, starts = self.tree.sort(values)
+            leaf = self.tree.amount_leaf
+            self._sorted = values, order, starts, values[order[starts[leaf] : starts[leaf + 1]]]
+        _, order, starts, amounts = self._sorted
+        predictors = predictors.take(order)
+        features, version = predictors.matrix.T, predictors.version
+
+        def rows(first: int, end: int) -> Rows:
+            span = slice(starts[first], starts[end])
+            return Rows(features[:, span], predictors.cluster[span], predictors.hierarchy, version)
+
+        for split, probit in zip(self.tree.splits, self.probits, strict=True):
+            yeses = starts[split.middle] - starts[split.first]
+            _update_probit(
+                probit, rows(split.first, split.end), yeses, rng, self._effects(split.parent)
+            )
+        if self.amount:
+            leaf = self.tree.amount_leaf
+            self.amount.update(
+                rows(leaf, leaf + 1), amounts, rng, self._effects(self.tree.parent_of(leaf))
+            )
+
+    def draw(self, predictors: Predictors, rng: np.random.Generator, shift: Shift = 0) -> Floats:
+        steps, amount = self._linear(predictors)
+        if isinstance(shift, Mapping):
+            log_chances = self._log_chances(steps) + np.array(
+                [[shift.get(v, 0)] for v in self.tree.leaves]
+            )
+            return self.tree.leaves[
+                np.argmax(log_chances + rng.gumbel(size=log_chances.shape), axis=0)
+            ]
+        leaf = np.zeros(len(predictors), dtype=int)
+        for split, no in zip(
+            self.tree.splits,
+            steps < rng.standard_normal(steps.shape, dtype=np.float32),
+            strict=True,
+        ):
+            leaf[(leaf == split.first) & no] = split.middle
+        values = self.tree.leaves[leaf]
+        if self.amount is None:
+            return shifted(values, shift, np.sort(self.tree.leaves), rng)
+        if not self.probits:
+            return self.amount.scale.draw(*amount, shift, rng)
+        values = np.where(np.isnan(values), self.amount.scale.draw(*amount, 0, rng), values)
+        support = (
+            np.union1d(
+                self.amount.scale.support, np.delete(self.tree.leaves, self.tree.amount_leaf)
+            )
+            if shift
+            else values
+        )  # type: ignore[attr-defined]
+        return shifted(values, shift, support, rng)
+
+    def log_likelihood(self, predictors: Predictors, values: Floats) -> Floats:
+        (steps, (means, sds)), leaf = self._linear(predictors), self.tree.leaf_of(values)
+        total = np.zeros(len(values))
+        for split, linear in zip(self.tree.splits, steps, strict=True):
+            rows = np.flatnonzero((split.first <= leaf) & (leaf < split.end))
+            total[rows] += log_ndtr(
+                np.where(leaf[rows] < split.middle, linear[rows], -linear[rows])
+            )
+        if self.amount:
+            rows = np.flatnonzero(leaf == self.tree.amount_leaf)
+            total[rows] += self.amount.scale.log_likelihood(values[rows], means[rows], sds[rows])
+        return total
+
+    def _effects(self, step: int | None) -> Floats | None:
+        """A cluster that sends many rows one way differs, in those rows, from one that sends
+        few.
+        """
+        return None if step is None else self.probits[step].effects
+
+    def _linear(self, predictors: Predictors) -> tuple[Floats, tuple[Floats, Floats]]:
+        """Each step's linear predictor, and the amount's latent mean and SD."""
+        coefficients = [p.coefficients for p in self.probits] + (
+            self.amount.coefficients if self.amount else []
+        )
+        linear = predictors.dot(np.reshape(coefficients, (-1, predictors.layout.width)))
+        for row, regression in zip(linear, self.regressions, strict=False):
+            row += regression.random_part(predictors.cluster)
+        steps, rest = (
+            linear[: len(self.probits)] / np.float32(self._spread),
+            linear[len(self.probits) :],
+        )
+        return steps, (rest[0], self._spread * self.amount.sds(rest)) if self.amount else (
+            rest,
+            rest,
+        )
+
+    def _log_chances(self, steps: Floats) -> Floats:
+        log_chances = np.zeros((len(self.tree.leaves), steps.shape[1]))
+        for split, linear in zip(self.tree.splits, steps, strict=True):
+            log_chances[split.first : split.middle] += log_ndtr(linear)
+            log_chances[split.middle : split.end] += log_ndtr(-linear)
+        return log_chances
+
+
+def _update_probit(
+    probit: NestedRegression,
+    rows: Rows,
+    yeses: int,
+    rng: np.random.Generator,
+    parent: Floats | None,
+) -> None:
+    """The first rows are those whose answer is yes."""
+    random = probit.random_part(rows.cluster)
+    limits = probit.fixed_part(rows) + random
+    limits[yeses:] *= -1
+    errors = draw_below(limits, rng)
+    errors[:yeses] *= -1
+    factor = probit.rescale(errors, rng)
+    errors += random
+    errors *= factor
+    probit.update(rows, errors, rng, parent)

@@ -1,0 +1,1 @@
+"""Pooled results, and the analyses that follow from one."""

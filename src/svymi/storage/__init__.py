@@ -1,0 +1,1 @@
+"""A survey in one Parquet file. `docs/saving.md` describes the format."""

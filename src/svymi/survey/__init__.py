@@ -1,0 +1,1 @@
+"""The imputed survey, and the steps from a request to its result."""
