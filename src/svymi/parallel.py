@@ -1,8 +1,11 @@
 """Running independent tasks through joblib, with one result whatever the number of workers."""
 
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -15,38 +18,77 @@ from svymi.errors import SvymiError
 Result = TypeVar("Result")
 
 # Starting worker processes takes a second or two, so a smaller job runs faster without them.
-WORTH_WORKERS_SECONDS = 4.0
+WORTH_WORKERS_SECONDS = 2.5
+SECONDS_BEFORE_A_BAR = 2
 
 
-def choose_workers(n_jobs: int | None, tasks: int, serial_seconds: float) -> int:
-    """How many workers to use: the caller's number, or all that the job can gain from."""
+def run_tasks(
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    n_jobs: int | None,
+    serial_seconds: float,
+) -> Iterator[Result]:
+    """Yield `function(*task)` for each task, in order, on as many workers as the job gains from."""
+    backend, _ = joblib.parallel.get_active_backend()
+    workers = min(len(tasks), _workers(n_jobs, serial_seconds))
+    results = "generator" if backend.supports_return_generator else "list"
+    try:
+        with one_blas_thread():
+            yield from joblib.Parallel(workers, return_as=results)(
+                joblib.delayed(_on_one_thread)(function, *task) for task in tasks
+            )
+    except BrokenExecutor as error:
+        raise SvymiError(
+            "A worker process died before it finished, most often for lack of memory.",
+            "Pass n_jobs=1 to use less.",
+        ) from error
+
+
+@contextmanager
+def workers_starting(
+    module: str, most: int, n_jobs: int | None, serial_seconds: float
+) -> Iterator[None]:
+    """Have the workers of a coming job start and import a module, while this process prepares
+    it.
+    """
+    backend, _ = joblib.parallel.get_active_backend()
+    workers = min(most, _workers(n_jobs, serial_seconds))
+    tasks = [joblib.delayed(_load)(module)] * workers
+    started = (
+        joblib.Parallel(workers, return_as="generator")(tasks)
+        if workers > 1 and backend.supports_return_generator
+        else ()
+    )
+    try:
+        yield
+    finally:
+        list(started)
+
+
+def _load(module: str) -> None:
+    import_module(module)
+
+
+def _workers(n_jobs: int | None, serial_seconds: float) -> int:
     if n_jobs is None:
         _, configured = joblib.parallel.get_active_backend()
         n_jobs = configured or (-1 if serial_seconds > WORTH_WORKERS_SECONDS else 1)
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise SvymiError(f"n_jobs must be a number of workers, or -1 for all; got {n_jobs!r}.")
-    return min(tasks, joblib.effective_n_jobs(n_jobs))
-
-
-def run_tasks(
-    function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]], workers: int
-) -> Iterator[Result]:
-    """Yield `function(*task)` for each task, in order."""
-    calls = (joblib.delayed(_on_one_thread)(function, *task) for task in tasks)
-    backend, _ = joblib.parallel.get_active_backend()
-    results = "generator" if backend.supports_return_generator else "list"
-    try:
-        yield from joblib.Parallel(n_jobs=workers, return_as=results)(calls)
-    except BrokenExecutor as error:
-        raise SvymiError(
-            "A worker process died before it finished, most often for lack of memory. "
-            "Pass n_jobs=1 to use less."
-        ) from error
+    return int(joblib.effective_n_jobs(n_jobs))
 
 
 def progress_bar(description: str, total: int, unit: str) -> tqdm:
-    """A bar that appears after a few seconds, and only on a terminal."""
-    return tqdm(desc=description, total=total, unit=unit, delay=3, disable=None, leave=False)
+    """A bar with a time estimate. It appears after a few seconds, in a terminal or a notebook."""
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        delay=SECONDS_BEFORE_A_BAR,
+        disable=False if in_notebook else None,
+        leave=False,
+    )
 
 
 def one_blas_thread() -> Any:

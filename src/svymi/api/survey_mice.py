@@ -19,16 +19,12 @@ from svymi.survey.imputed import ImputedSurvey
 # The family that does what each of statsmodels' classes does.
 FAMILIES = {
     **dict.fromkeys(["OLS", "WLS", "GLM"], "gaussian"),
-
-        "Logit": "binomial",
-        "Probit": families.Binomial(families.links.Probit()),
-        "Poisson": "poisson"
-    ,
-
-        "NegativeBinomial": "negative_binomial",
-        "MNLogit": "multinomial",
-        "OrderedModel": "ordinal"
-    ,
+    "Logit": "binomial",
+    "Probit": families.Binomial(families.links.Probit()),
+    "Poisson": "poisson",
+    "NegativeBinomial": "negative_binomial",
+    "MNLogit": "multinomial",
+    "OrderedModel": "ordinal",
 }
 # These steer statsmodels' optimiser or its covariance, neither of which is used.
 UNUSED_FIT_KEYWORDS = {

@@ -289,17 +289,34 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"np.{name}": partial(through_pandas, getattr(np, name)) for name in NUMPY.split()},
     **{name: getattr(patsy.builtins, name) for name in CONTRASTS.split()},
     **{kind.__name__: kind for kind in (bool, float, int, list, range, str)},
-    "np.where": where, "np.clip": clipped, "np.round": rounded, "np.isnan": is_missing,
-    "I": _as_is, "C": categories, "cut": cut, "where": where, "scale": scaled, "rcs": spline,
-    "round": rounded, "score": scored, "Surv": _time_to_event,
+    "np.where": where,
+    "np.clip": clipped,
+    "np.round": rounded,
+    "np.isnan": is_missing,
+    "I": _as_is,
+    "C": categories,
+    "cut": cut,
+    "where": where,
+    "scale": scaled,
+    "rcs": spline,
+    "round": rounded,
+    "score": scored,
+    "Surv": _time_to_event,
 }
 METHODS: dict[str, Callable[..., Any]] = {
     **{
         name: partial(through_pandas, partial(_series_method, name))
         for name in SERIES_METHODS.split()
     },
-    "isna": is_missing, "isnull": is_missing, "notna": is_present, "notnull": is_present,
-    "fillna": fill, "isin": equality, "between": between, "clip": clipped, "round": rounded,
+    "isna": is_missing,
+    "isnull": is_missing,
+    "notna": is_present,
+    "notnull": is_present,
+    "fillna": fill,
+    "isin": equality,
+    "between": between,
+    "clip": clipped,
+    "round": rounded,
     "abs": FUNCTIONS["abs"],
 }
 # These take constants from the data, once for all imputations. Each gets the rows' weights first.

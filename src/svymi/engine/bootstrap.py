@@ -15,7 +15,7 @@ from svymi.engine.sample import ImputedSample
 from svymi.engine.solve import values_only
 from svymi.errors import SvymiError
 from svymi.imputation.impute import impute_twice
-from svymi.parallel import choose_workers, progress_bar, run_tasks
+from svymi.parallel import progress_bar, run_tasks
 from svymi.pooling.variances import Bootstrap
 
 RESAMPLES_A_TASK = 10
@@ -36,14 +36,13 @@ def with_bootstrap_variance(
     batches = [
         seeds[start : start + RESAMPLES_A_TASK] for start in range(0, resamples, RESAMPLES_A_TASK)
     ]
-    workers = choose_workers(
-        n_jobs, len(batches), resamples * (0.02 + 2e-6 * sample.data.frame.size)
+    tasks, seconds = (
+        [(sample, analysis, batch) for batch in batches],
+        resamples * (0.02 + 2e-6 * sample.data.frame.size),
     )
     resampled = []
     with progress_bar("Bootstrap", resamples, "resample") as bar:
-        for batch in run_tasks(
-            _analyse_resamples, ((sample, analysis, b) for b in batches), workers
-        ):
+        for batch in run_tasks(_analyse_resamples, tasks, n_jobs, seconds):
             resampled += batch
             bar.update(len(batch))
     pooled = Bootstrap(estimates.pooled.analyses, np.array(resampled))

@@ -60,12 +60,15 @@ def redrawn_for(
             specification,
             _tied_to(sample, specification, needed),
         )
+        names = [
+            name
+            for name, variable in drawn.stored.items()
+            if variable is not sample.data.stored.get(name)
+        ]
         # The specification holds the caller's functions, whose ids are in the key.
         record.redraws[key] = (
             drawn,
-            replace(
-                new, redrawn=f"{', '.join(new.runs[-1].traces)}, for this analysis, since {reason}"
-            ),
+            replace(new, redrawn=f"{', '.join(names)}, for this analysis, since {reason}"),
         )
     drawn, new = record.redraws[key]
     return replace(sample, data=derive_all(drawn, sample.data.derivations, sample.data), origin=new)

@@ -1,6 +1,6 @@
 """Judging chains from their traces. A trace array is chains × sweeps × statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -96,3 +96,11 @@ class ChainHistory:
     @property
     def chains(self) -> int:
         return len(next(iter(self.traces.values())))
+
+    def without(self, names: Collection[str]) -> "ChainHistory | None":
+        """None if no column is left."""
+        parts = self.traces, self.correlations, self.traced_levels, self.negligible
+        kept = [
+            {name: value for name, value in part.items() if name not in names} for part in parts
+        ]
+        return ChainHistory(self.burn_in, self.thin, *kept) if kept[0] else None

@@ -164,8 +164,13 @@ class Indicators(_OfOneColumn):
 
     def encode(self, values: Values) -> Floats:
         column = values[self.column]
-        centred = (np.searchsorted(self.edges, column, "right") == self.groups) - self.shares
-        centred[:, np.isnan(column)] = 0
+        centred = np.subtract(
+            np.searchsorted(self.edges, column, "right") == self.groups,
+            self.shares,
+            dtype=np.float32,
+        )
+        if np.isnan(column.sum()):
+            centred[:, np.isnan(column)] = 0
         return centred
 
 

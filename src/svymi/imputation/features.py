@@ -2,7 +2,7 @@
 them.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
@@ -32,22 +32,38 @@ class Layout:
 
     Attributes:
         prior_sd: That of each of the first features, which are not shrunk, in residual SDs.
+        varying: The features that are not made only of columns that are `constant` within clusters.
     """
 
     def __init__(
-        self, unshrunk: Mapping[Term, float], intercept_sd: float, shrunk: Sequence[Term] = ()
+        self,
+        unshrunk: Mapping[Term, float],
+        intercept_sd: float,
+        shrunk: Sequence[Term] = (),
+        constant: Collection[str] = (),
     ) -> None:
-        self.unshrunk, self.shrunk = dict(unshrunk), list(shrunk)
+        def varies(term: Term) -> bool:
+            return not columns_of(term).issubset(constant)
+
+        self.unshrunk = {term: unshrunk[term] for term in sorted(unshrunk, key=varies)}
+        self.shrunk, self._constant = sorted(shrunk, key=varies, reverse=True), constant
         self.spans: dict[Term, slice] = {}
         self.width = 1
-        for term in (*unshrunk, *shrunk):
+        for term in (*self.unshrunk, *self.shrunk):
             self.spans[term] = slice(self.width, self.width + width_of(term))
             self.width = self.spans[term].stop
-        sds = (np.full(width_of(term), sd) for term, sd in unshrunk.items())
+        sds = (np.full(width_of(term), sd) for term, sd in self.unshrunk.items())
         self.prior_sd: Floats = np.concatenate([[intercept_sd], *sds])
+        spans = [span for term, span in self.spans.items() if varies(term)] or [slice(1, 1)]
+        self.varying = slice(spans[0].start, spans[-1].stop)
 
     def with_shrunk(self, terms: Iterable[Term]) -> "Layout":
-        return Layout(self.unshrunk, self.prior_sd[0], list(dict.fromkeys([*self.shrunk, *terms])))
+        return Layout(
+            self.unshrunk,
+            self.prior_sd[0],
+            list(dict.fromkeys([*self.shrunk, *terms])),
+            self._constant,
+        )
 
     def features(self, term: Term) -> Ints:
         return np.arange(self.spans[term].start, self.spans[term].stop)
@@ -70,16 +86,10 @@ class Layout:
 
 
 class FeatureStore:
-    """Each encoder's features in every row, computed on first use and kept up to date.
+    """Each encoder's features in every row, computed on first use and kept up to date."""
 
-    Attributes:
-        keep: Models may keep their matrices between sweeps, since there is memory for them.
-    """
-
-    def __init__(
-        self, columns: Mapping[str, Column], values: dict[str, Floats], keep: bool = True
-    ) -> None:
-        self.columns, self.values, self.keep = columns, values, keep
+    def __init__(self, columns: Mapping[str, Column], values: dict[str, Floats]) -> None:
+        self.columns, self.values = columns, values
         self.changed_at = dict.fromkeys(values, 0)
         self.clock = 0
         self._features: dict[Encoder, Floats] = {}
@@ -170,7 +180,9 @@ class Predictors:
         self.layout, self.hierarchy, self.rows = layout, hierarchy, rows
         self._store, self._groups = store, groups
         self._features: Floats | None = None
-        self._built_at = -1
+        self._built_at = self._version = -1
+        # Set by the sampler: keep `matrix` between uses, and for now leave it as it was last built.
+        self.is_kept, self.is_held = True, False
         self._taken: tuple[Ints, Predictors] | None = None
 
     def __len__(self) -> int:
@@ -183,16 +195,19 @@ class Predictors:
         Do not write to it.
         """
         store, features = self._store, self._features
+        if self.is_held and features is not None:
+            return features.T
         if features is None:
             features, self._built_at = (
                 np.empty((self.layout.width, len(self)), dtype=np.float32),
                 -1,
             )
             features[0] = 1
+        self._version = max((store.changed_at[name] for name in self.layout.columns), default=0)
         stale = {name for name in self.layout.columns if store.changed_at[name] > self._built_at}
         if stale:
             self._write_terms(features, stale)
-        self._features, self._built_at = features if store.keep else None, store.clock
+        self._features, self._built_at = features if self.is_kept else None, store.clock
         return features.T
 
     @cached_property
@@ -201,11 +216,26 @@ class Predictors:
         return self.hierarchy.cluster[self.rows]
 
     @property
-    def version(self) -> object:
-        """It is equal to an earlier one only if the rows and their predictors are the same."""
-        return self._identity, max(
-            (self._store.changed_at[name] for name in self.layout.columns), default=0
+    def varying(self) -> slice:
+        """The columns of `matrix` that may differ within a cluster."""
+        return (
+            self.layout.varying
+            if self.hierarchy.names and self._groups is None
+            else slice(0, self.layout.width)
         )
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether a predictor has been imputed again since the latest `matrix`, of these rows or of
+        some.
+        """
+        built_at = max(self._built_at, self._taken[1]._built_at if self._taken else -1)
+        return any(self._store.changed_at[name] > built_at for name in self.layout.columns)
+
+    @property
+    def version(self) -> object:
+        """Of the latest `matrix`. It equals an earlier one only if the matrices are the same."""
+        return self._identity, self._version
 
     def column(self, name: str) -> Column:
         """A column of the model as it stands, for these rows. Its `values` are not scaled."""
@@ -224,6 +254,7 @@ class Predictors:
                     self._store, self.layout, self.hierarchy, self.rows[positions], self._groups
                 ),
             )
+        self._taken[1].is_kept, self._taken[1].is_held = self.is_kept, self.is_held
         return self._taken[1]
 
     def dot(self, coefficients: Floats) -> Floats:

@@ -47,6 +47,13 @@ def group_weights(hierarchy: Hierarchy, weights: Floats) -> dict[str, Column]:
     return columns
 
 
+def is_constant_in_clusters(values: Floats, hierarchy: Hierarchy) -> bool:
+    """Never for a column with a gap, whose imputations might differ."""
+    one_each = np.empty(hierarchy.cluster_count)
+    one_each[hierarchy.cluster] = values
+    return bool(hierarchy.names and (one_each[hierarchy.cluster] == values).all())
+
+
 def level_of(values: Floats, hierarchy: Hierarchy) -> int | None:
     """The coarsest level within whose groups the observed values agree, beyond chance."""
     rows = np.flatnonzero(~np.isnan(values))

@@ -21,11 +21,21 @@ from svymi.errors import SvymiError, listing, require_count
 from svymi.imputation.plan import Plan
 from svymi.imputation.planner import make_plan
 from svymi.imputation.record import ImputationRecord
-from svymi.imputation.run import Imputations, RunOptions, draw_imputations, draw_pair
+from svymi.imputation.run import (
+    Imputations,
+    RunOptions,
+    Stage,
+    chain_count,
+    draw_imputations,
+    draw_pair,
+)
 from svymi.imputation.shifts import read_shifts
 from svymi.imputation.specification import Specification, require_something_to_model
+from svymi.parallel import workers_starting
 
 MAX_IMPUTATIONS = 10_000
+# About the least that a run takes for each cell of an incomplete column.
+SECONDS_A_CELL = 2e-5
 Seed: TypeAlias = int | np.random.Generator | None
 
 
@@ -69,7 +79,11 @@ def impute_frame(
 ) -> tuple[CompletedData, ImputationRecord]:
     m, entropy = require_count("m", m, 2, MAX_IMPUTATIONS), as_entropy(seed)
     data = observed_data(frame, sample, specification)
-    plan = make_plan(data, sample, specification)
+    gaps = sum(data.variable(name).has_gaps for name in specification.columns)
+    with workers_starting(
+        Stage.__module__, chain_count(m), options.n_jobs, SECONDS_A_CELL * gaps * data.counted.sum()
+    ):
+        plan = make_plan(data, sample, specification)
     record = ImputationRecord(
         specification, strict, entropy, plan.hierarchy.names, {}, {}, plan.categories, (), [0] * m
     )
@@ -93,12 +107,12 @@ def impute_more(
             record, chains=[0] * (data.m + more)
         )
     seeds = np.random.SeedSequence(record.entropy, spawn_key=(0, len(record.runs)))
-    drawn = _warned(draw_imputations(plan, more, seeds, options, record.runs[0]))
+    drawn = _warned(draw_imputations(plan, more, seeds, options))
     draws = {
         name: np.concatenate([data.stored[name].draws, new]) for name, new in drawn.draws[0].items()
     }
     chains = [*record.chains, *(drawn.chains + max(record.chains) + 1).tolist()]
-    record = replace(record, runs=(*record.runs, drawn.history), chains=chains)
+    record = replace(record, runs=(*record.runs, *drawn.runs), chains=chains)
     return derive_all(complete(observed, plan, draws, data.m + more), data.derivations), record
 
 
@@ -139,11 +153,7 @@ def redraw(
         )
     )
     redone = [complete(underived, plan, draws, data.m) for draws in drawn.draws]
-    kept = [
-        replace(run, traces=traces)
-        for run in record.runs
-        if (traces := {name: each for name, each in run.traces.items() if name not in plan.filled})
-    ]
+    kept = filter(None, (run.without(plan.filled) for run in record.runs))
     record = replace(
         record, specification=specification, categories=plan.categories, runs=tuple(kept)
     )
@@ -161,7 +171,7 @@ def impute_twice(
     ):
         raise SvymiError("The resample has no answers to impute from.")
     plan = make_plan(data, sample, record.specification)
-    return complete(data, plan, draw_pair(plan, record.runs[0], rng), 2)
+    return complete(data, plan, draw_pair(plan, max(record.runs, key=lambda run: run.thin), rng), 2)
 
 
 def rebuild_plan(
@@ -224,7 +234,7 @@ def _with_run(record: ImputationRecord, plan: Plan, drawn: Imputations) -> Imput
         models[name], predictors[name] = target.conditionals[0].model.name, target.predictors
         if target.groups is not None:
             levels[name] = plan.hierarchy.names[-len(target.hierarchy.names) - 1]
-    runs = (*record.runs, drawn.history)
+    runs = (*record.runs, *drawn.runs)
     partners = {
         **record.partners,
         **{name: target.partners for name, target in plan.targets.items()},
@@ -245,9 +255,9 @@ def _with_run(record: ImputationRecord, plan: Plan, drawn: Imputations) -> Imput
 
 
 def _warned(drawn: Imputations) -> Imputations:
-    if drawn.history.unconverged:
+    if unconverged := [name for run in drawn.runs for name in run.unconverged]:
         warnings.warn(
-            f"The chains for {listing(drawn.history.unconverged)} did not converge. See "
+            f"The chains for {listing(unconverged)} did not converge. See "
             "diagnostics() and plot_traces().",
             stacklevel=4,
         )

@@ -1,6 +1,6 @@
 """Everything about an imputation model that is settled before the first draw."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +13,13 @@ from svymi.imputation.features import Groups, Layout
 from svymi.imputation.gates import Gate
 from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.models.contract import ColumnModel, Shift
+
+# Sweeps between two imputations. Every parameter is drawn again within them.
+LEAST_SPACING = 4
+# What a model gets wrong, or leaves undrawn, matters in proportion to the share that it imputes.
+# Below this share it gets less room for terms, and its parameters are drawn less often.
+SHARE_FOR_FULL_EFFORT = 0.2
+MOST_FEATURES_KEPT = 150_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,7 @@ class Target:
         predictors: The columns whose association with it the model keeps, unshrunk.
         partners: Those that nearly repeat it, and are missing with it.
         outcomes: Those whose likelihood weights its draws, instead of predicting it.
+        share_imputed: Its own, or that of a column which it guides.
     """
 
     name: str
@@ -56,6 +64,11 @@ class Target:
     predictors: frozenset[str]
     partners: frozenset[str]
     outcomes: tuple[str, ...]
+    share_imputed: float
+
+    @property
+    def can_redraw(self) -> bool:
+        return type(self.conditionals[0].model).redraw is not ColumnModel.redraw
 
     def rows_of(self, units: Ints) -> tuple[Ints, Ints]:
         """The rows of some units, and for each its place in `units`."""
@@ -109,16 +122,43 @@ class Plan:
         ]
 
     @cached_property
-    def features_in_all(self) -> int:
-        """The cells of all the models' matrices."""
-        widths = (
-            each.layout.width for target in self.targets.values() for each in target.conditionals
-        )
-        return sum(widths) * len(self.rows)
+    def periods(self) -> dict[str, int]:
+        """Every how many sweeps each model's parameters are drawn."""
+        return {
+            name: int(
+                np.clip(SHARE_FOR_FULL_EFFORT / max(target.share_imputed, 1e-9), 1, LEAST_SPACING)
+            )
+            if target.can_redraw
+            else 1
+            for name, target in self.targets.items()
+        }
 
-    @property
-    def seconds_per_sweep(self) -> float:
+    @cached_property
+    def kept(self) -> set[str]:
+        """The models whose matrices stay in memory between sweeps: those most used, as far as there
+        is room.
+        """
+        names = sorted(self.targets, key=self.periods.__getitem__)
+        room = (
+            np.cumsum([self._width(name) * len(self.rows) for name in names]) <= MOST_FEATURES_KEPT
+        )
+        return {name for name, fits in zip(names, room, strict=True) if fits}
+
+    def seconds_per_sweep(self, names: Collection[str]) -> float:
         """A rough figure, to decide whether workers are worth having."""
-        models = [each.model for target in self.targets.values() for each in target.conditionals]
-        equations = sum(len(getattr(model, "regressions", range(20))) for model in models)
-        return 1e-9 * self.features_in_all + equations * (4e-4 + 1e-8 * len(self.rows))
+
+        def seconds(name: str) -> float:
+            equations = sum(
+                len(getattr(each.model, "regressions", range(20)))
+                for each in self.targets[name].conditionals
+            )
+            return 2e-9 * self._width(name) * len(self.rows) + equations * (
+                4e-4 + 2e-8 * len(self.rows)
+            )
+
+        return sum(
+            seconds(name) / self.periods[name] + 2e-4 for name in self.targets if name in names
+        )
+
+    def _width(self, name: str) -> int:
+        return sum(each.layout.width for each in self.targets[name].conditionals)

@@ -17,7 +17,13 @@ from svymi.imputation.constraints import read_bounds, read_equations
 from svymi.imputation.encoders import Encoder
 from svymi.imputation.features import FeatureStore, Groups, Layout, Predictors
 from svymi.imputation.gates import read_gates
-from svymi.imputation.groups import WEIGHT, group_weights, level_of, read_hierarchy
+from svymi.imputation.groups import (
+    WEIGHT,
+    group_weights,
+    is_constant_in_clusters,
+    level_of,
+    read_hierarchy,
+)
 from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.models.build import OptionalTerms, build_model
 from svymi.imputation.models.contract import ColumnModel
@@ -98,6 +104,11 @@ class _Planner:
             encoded,
             AnalysedRows.counted(data, sample.weights),
             specification.categories,
+            {
+                name
+                for name, column in columns.items()
+                if is_constant_in_clusters(column.values, self.hierarchy)
+            },
         )
         self.store = FeatureStore(columns, rough)
         drawn = [
@@ -197,6 +208,18 @@ class _Planner:
             for name, outcomes in found.items()
             if isinstance(specification.rule(name).method, str | None)
         }
+
+    def _share_imputed(self, name: str) -> float:
+        """Of the column itself, or of any that it guides."""
+        names = [name, *(other for other, outcomes in self.outcomes.items() if name in outcomes)]
+        sizes = (
+            (
+                len(self.missing[n]) * (n not in self.background),
+                np.count_nonzero(~np.isnan(self.columns[n].values)),
+            )
+            for n in names
+        )
+        return max(missing / max(missing + observed, 1) for missing, observed in sizes)
 
     def _follow_ups(self, name: str) -> list[str]:
         """The columns that it decides: by opening a question, or by entering a formula."""
@@ -370,7 +393,16 @@ class _Planner:
             ]
         )
         return Target(
-            name, missing, groups, hierarchy, units, conditionals, held, partners, outcomes
+            name,
+            missing,
+            groups,
+            hierarchy,
+            units,
+            conditionals,
+            held,
+            partners,
+            outcomes,
+            self._share_imputed(name),
         )
 
     def _patterns(
@@ -409,7 +441,11 @@ class _Planner:
         if rule.method is None and column.is_numeric and name in specification.categories:
             rule = replace(rule, method="categorical")
         observed = by_unit(self._units(name)[0], column.values)
-        optional = OptionalTerms() if formula else self.terms.optional(predictors)
+        optional = (
+            OptionalTerms()
+            if formula
+            else self.terms.optional(predictors, self._share_imputed(name))
+        )
         return build_model(
             column, observed[~np.isnan(observed)], *self._training(name, layout), optional, rule
         )

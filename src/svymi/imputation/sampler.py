@@ -1,6 +1,6 @@
 """The draws of one chain, on arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,10 @@ PROPOSALS = 8
 # A draw that breaks a rule is made again this many times before observed values are tried.
 REDRAWS = 30
 SWEEPS_AFTER_A_SHIFT = 3
-MOST_FEATURES_KEPT = 100_000_000
+# Cross-products cost more than all the rest, so after the first sweeps a model's parameters are
+# drawn several times from the same imputations of its predictors. Its own draws always use the
+# latest.
+FIRST_SWEEPS, SWEEPS_HELD = 3, 3
 
 
 @dataclass
@@ -35,9 +38,8 @@ class Sampler:
     def __init__(self, plan: Plan, state: ChainState) -> None:
         self.plan, self.state = plan, state
         self.values = completed_values(plan, state.imputed)
-        self._store = FeatureStore(
-            plan.columns, self.values, plan.features_in_all <= MOST_FEATURES_KEPT
-        )
+        self._store = FeatureStore(plan.columns, self.values)
+        self._training: dict[tuple[str, int], tuple[Predictors, Floats, int]] = {}
         self._predictors: dict[tuple[str, int, str], Predictors] = {}
         self._gates = {
             n: revealing_gates(plan.gates.values(), n, t.missing) for n, t in plan.targets.items()
@@ -45,16 +47,41 @@ class Sampler:
         self._shifts: Mapping[str, Shift] = {}
         self._constraints = {name: self._constraints_on(name) for name in plan.targets}
 
-    def sweep(self) -> None:
-        for name, target in self.plan.targets.items():
-            self.draw_parameters(name)
-            if len(target.missing):
-                self.store(name, self.draw_values(name))
+    def sweep(self, number: int, names: Collection[str], thorough: bool) -> None:
+        """Visit some columns.
 
-    def draw_parameters(self, name: str) -> None:
+        Unless `thorough`, a model looks at its rows only as its period says.
+        """
+        for name, target in self.plan.targets.items():
+            if name in names:
+                quick = target.can_redraw and number > FIRST_SWEEPS
+                self.draw_parameters(
+                    name,
+                    number * quick,
+                    bool(quick and not thorough and number % self.plan.periods[name]),
+                )
+                if len(target.missing):
+                    self.store(name, self.draw_values(name))
+
+    def draw_parameters(self, name: str, sweep: int = 0, without_rows: bool = False) -> None:
         for place, model in enumerate(self.state.models[name]):
-            if self._is_used(self.plan.targets[name], place):
-                model.update(*self.training(name, place), self.state.rng)
+            if not self._is_used(self.plan.targets[name], place):
+                continue
+            predictors, values, since = self._training.get((name, place), (None, None, 0))
+            if predictors is not None and without_rows:
+                model.redraw(self.state.rng)
+                continue
+            held = (
+                predictors is not None
+                and 0 < sweep < since + SWEEPS_HELD
+                and predictors.is_kept
+                and predictors.is_stale
+            )
+            if predictors is None or values is None or not held:
+                predictors, values = self.training(name, place)
+                self._training[name, place] = predictors, values, sweep or FIRST_SWEEPS
+            predictors.is_held = held
+            model.update(predictors, values, self.state.rng)
 
     def training(self, name: str, place: int = 0) -> tuple[Predictors, Floats]:
         """The predictors and the values that one of a column's models is fitted to."""
@@ -84,6 +111,7 @@ class Sampler:
             )
         if use:
             self._predictors[name, place, use] = kept
+            kept.is_kept = name in self.plan.kept or len(units) < len(self.plan.rows) / 20
         return kept
 
     def rows(self, positions: Ints) -> Predictors:
@@ -130,12 +158,13 @@ class Sampler:
                     np.where(asked_cells(self.plan, self.values, computed), values, np.nan),
                 )
 
-    def set_background(self, imputation: int) -> None:
-        """Give the columns that are not drawn here their values in one of the survey's
-        imputations.
-        """
+    def set_background(self, imputation: int, earlier: Mapping[str, Floats]) -> None:
+        """Give the columns that are not drawn now their values in one imputation."""
         for name, (rows, draws) in self.plan.background.items():
             self._store.write(name, rows, draws[imputation].astype(float))
+        for name, cells in earlier.items():
+            self.state.imputed[name] = cells.astype(float)
+            self._store.write(name, self.plan.missing[name], self.state.imputed[name])
 
     def scenarios(self) -> Iterator[dict[str, Floats]]:
         """The present imputations under each of the plan's scenarios, all from the same random

@@ -1,9 +1,11 @@
 """Choosing a column's predictors on a wide file, and finding the columns that nearly repeat it."""
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg import block_diag, eigh
 
 from svymi.arrays import Floats, Ints
 
@@ -42,6 +44,20 @@ class PartialFit:
             [running[self._spans[name].stop] - running[self._spans[name].start] for name in names]
         )
 
+    def narrow_response(self, names: Collection[str]) -> None:
+        """Keep the one combination of a category's indicators that some columns explain best.
+
+        A follow-up's "never" repeats the question before it, whatever its other answers do.
+        """
+        own, after = self._response, copy.deepcopy(self)
+        after.add(names)
+        # A level with a handful of rows can be explained by chance.
+        before = self._gram[own, own] + np.eye(len(self._gram[own]))
+        explained = self._gram[own, own] - after._gram[own, own]
+        direction = eigh(explained, before, subset_by_index=[len(before) - 1] * 2)[1]
+        change = block_diag(np.eye(own.start), direction * np.sqrt(self.residual))
+        self._gram, self._ridge = change.T @ self._gram @ change, self._ridge[: own.start + 1]
+
     def add(self, names: Collection[str]) -> None:
         rows: Ints = np.r_[(slice(0, 0), *(self._spans[name] for name in names))].astype(int)
         block = self._gram[np.ix_(rows, rows)] + np.diag(self._ridge[rows])
@@ -74,6 +90,7 @@ def partners(
     """Those of the candidates that nearly determine the response, given the other predictors."""
     fit, found, left = PartialFit(features, response), set[str](), list(candidates)
     fit.add([name for name in features if name not in candidates])
+    fit.narrow_response(left)
     before = fit.residual
     while left:
         chance = np.array([len(features[name]) for name in left]) / response.shape[1]

@@ -29,9 +29,11 @@ from svymi.imputation.features import Layout, Term, columns_of, width_of
 from svymi.imputation.groups import GROUP_WEIGHT, WEIGHT
 from svymi.imputation.models.build import OptionalTerms
 from svymi.imputation.models.outline import has_few_values
+from svymi.imputation.plan import SHARE_FOR_FULL_EFFORT
 from svymi.imputation.specification import Specification
 
 MAX_DECLARED_FEATURES = 1500
+MOST_SHRUNKEN_FEATURES, ROWS_FOR_FULL_EFFORT = 100, 8000
 # Normal priors, in residual SDs: wide for a slope, narrower where a cell may hold no data, and
 # narrower still for a group's size, which only refines the model.
 SLOPE_PRIOR_SD, CELL_PRIOR_SD, GROUP_WEIGHT_PRIOR_SD = 10.0, 2.5, 1.0
@@ -91,7 +93,9 @@ class Terms:
         columns: Mapping[str, Column],
         rows: AnalysedRows,
         categories: Collection[str],
+        constant: Collection[str] = (),
     ) -> None:
+        self._constant = constant
         self._specification, self._columns, self._rows = specification, columns, rows
         weighted = [WEIGHT] * bool(np.ptp(columns[WEIGHT].values))
         self.encoders = {
@@ -126,12 +130,18 @@ class Terms:
             terms = (*mains, *self.required)
         allowed = {*predictors, *columns_of(sum(self.design, ()))}
         kept = _distinct(term for term in (*terms, *self.design) if columns_of(term) <= allowed)
-        return Layout({term: _prior_sd(term) for term in kept}, SLOPE_PRIOR_SD)
+        return Layout({term: _prior_sd(term) for term in kept}, SLOPE_PRIOR_SD, (), self._constant)
 
-    def optional(self, predictors: Iterable[str]) -> OptionalTerms:
+    def optional(self, predictors: Iterable[str], share_imputed: float) -> OptionalTerms:
         each = [self.encoders[name] for name in (*predictors, WEIGHT) if name in self.encoders]
+        # On a long file the terms of weak evidence, which come last, cost much and change little.
+        effort = min(
+            share_imputed / SHARE_FOR_FULL_EFFORT,
+            np.sqrt(ROWS_FOR_FULL_EFFORT / len(self._columns[WEIGHT].values)),
+        )
+        room = int(MOST_SHRUNKEN_FEATURES * np.clip(effort, 1 / 3, 1))
         return OptionalTerms(
-            [e for c in each for e in c.curves], [e for c in each for e in c.crossable]
+            [e for c in each for e in c.curves], [e for c in each for e in c.crossable], room
         )
 
     def of_formula(self, formula: Formula) -> Iterator[Term]:

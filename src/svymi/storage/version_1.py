@@ -15,7 +15,7 @@ from svymi.data.rows import AnalysedRows
 from svymi.design.contract import Sample
 from svymi.engine.sample import ExternalImputations
 from svymi.errors import SvymiError
-from svymi.imputation.run import commonest_levels
+from svymi.imputation.traces import commonest_levels
 from svymi.storage.description import CALLERS_CODE
 
 

@@ -55,7 +55,9 @@ class Hierarchy:
     @cached_property
     def summing(self) -> list[sparse.csr_array]:
         """For each level, the matrix that adds its groups into their parents."""
-        return [summing_matrix(parents, parents[-1] + 1).tocsr() for parents in self.parents]
+        return [
+            summing_matrix(parents, parents[-1] + 1, np.float32).tocsr() for parents in self.parents
+        ]
 
     def above(self, level: int) -> "Hierarchy":
         """The hierarchy whose rows are the groups of one level."""
@@ -105,22 +107,17 @@ class Covariance:
                 effects += np.sqrt(level.variance * level.kept) * rng.standard_normal(len(effects))
         return effects
 
-    def eliminate(self, place: int, sums: Floats) -> tuple[Floats, Floats]:
-        """What one level takes from MᵀM, and the sums that it hands to the next."""
-        level = self.levels[place]
-        root = np.sqrt(level.kept)[:, None]
-        scaled = root * sums
-        taken = level.variance * (scaled.T @ scaled)
-        scaled *= root
-        return taken, self.hierarchy.summing[place] @ scaled
-
     def reduction(self, sums: Floats) -> Floats:
-        """What to take from MᵀM to get MᵀV⁻¹M, for cluster sums of M's columns."""
-        total = np.zeros((sums.shape[1],) * 2)
-        for place in range(len(self.levels)):
-            taken, sums = self.eliminate(place, sums)
-            total += taken
-        return total
+        """What to take from MᵀM to get MᵀV⁻¹M, for cluster sums of M's columns, in their
+        precision.
+        """
+        parts = [sums[:0]]
+        for level, summing in zip(self.levels, self.hierarchy.summing, strict=True):
+            parts.append(np.sqrt(level.variance * level.kept, dtype=sums.dtype)[:, None] * sums)
+            if level is not self.levels[-1]:
+                sums = summing @ (level.kept.astype(sums.dtype)[:, None] * sums)
+        stacked = np.concatenate(parts)
+        return stacked.T @ stacked
 
 
 def marginal_terms(

@@ -1,106 +1,40 @@
 """One Gibbs step for z = Xβ + nested effects + N(0, 1), the core of every built-in column model."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from svymi.arrays import Floats, Ints, blocks, summing_matrix
+from svymi.arrays import Floats, Ints
 from svymi.errors import SvymiError
-from svymi.imputation.mixed.hierarchy import Covariance, Hierarchy, marginal_terms
+from svymi.imputation.mixed.hierarchy import Covariance, marginal_terms
 from svymi.imputation.mixed.metropolis import metropolis_step
+from svymi.imputation.mixed.rows import Rows
 from svymi.imputation.mixed.shrinkage import Priors
 
 # Each level's SD has a half-normal prior with this scale, in residual SDs.
 EFFECT_PRIOR_SD = 1.5
-# Cross-products are computed again if they are off by this much in twice the log-likelihood of a
-# step, or a level's precision by this factor.
-MOST_MISMATCH, MOST_DRIFT = 4.0, 1.1
-# Up to this many multiplications, they are simply computed in every step.
-CHEAP_PRODUCTS = 5e6
+FIRST_STEPS = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """The rows that a regression is fitted to.
+@dataclass
+class _Posterior:
+    """All that β and the effects depend on, given the latent values and the variances.
 
     Attributes:
-        features: A row for each feature and a column for each row of data, in single precision.
-        version: Changes whenever the features or the rows do.
-        precisions: One over each row's residual variance, unless all are 1.
+        root: The Cholesky factor of β's precision.
+        gram, sums, counts: XᵀX, and each cluster's sums of X and number of rows.
+        moments, totals: Xᵀe and each cluster's total of e, for the errors e = z − Xβ − effects.
     """
 
-    features: Floats
-    cluster: Ints
-    hierarchy: Hierarchy
-    version: object
-    precisions: Floats | None = None
-
-    def weigh(self, values: Floats) -> Floats:
-        return values if self.precisions is None else values * self.precisions
-
-    def totals(self, values: Floats) -> Floats:
-        return np.bincount(self.cluster, self.weigh(values), self.hierarchy.cluster_count)
-
-    @cached_property
-    def counts(self) -> Floats:
-        return np.bincount(self.cluster, self.precisions, self.hierarchy.cluster_count).astype(
-            float
-        )
-
-
-class CrossProducts:
-    """XᵀV⁻¹X as it was when last computed.
-
-    Imputing the predictors again changes it little, and it costs far more than the rest of a step.
-    The step's gradient is always exact, so an old matrix only makes the step a little long or
-    short.
-    """
-
-    def __init__(self, rows: Rows, features: Ints) -> None:
-        self.version = rows.version if rows.precisions is None else None
-        self._gram = np.zeros((len(features),) * 2)
-        self._sums = np.zeros((rows.hierarchy.cluster_count, len(features)))
-        self._counts = rows.counts
-        self._levels: list[tuple[float, float, Floats, Floats]] = []
-        for part in blocks(len(rows.cluster)):
-            x = rows.features[features, part]
-            root = (
-                None
-                if rows.precisions is None
-                else np.sqrt(rows.precisions[part], dtype=np.float32)
-            )
-            x = x if root is None else x * root
-            self._gram += x @ x.T
-            if rows.hierarchy.names:
-                summing = summing_matrix(rows.cluster[part], len(self._sums), np.float32)
-                self._sums += summing @ (x if root is None else x * root).T
-        # Rounding in single precision must not make a collinear direction negative.
-        self._gram[np.diag_indices_from(self._gram)] *= 1 + 2e-6 * min(len(features), 5)
-
-    def information(self, current: Covariance) -> Floats:
-        """Each level is eliminated again only if its variance has drifted, or one below it has."""
-        information, sums, covariance = self._gram.copy(), self._sums, None
-        for place, level in enumerate(current.levels):
-            precision = float(level.kept @ level.counts)
-            if (
-                place >= len(self._levels)
-                or not 1 / MOST_DRIFT <= precision / self._levels[place][1] <= MOST_DRIFT
-            ):
-                variances = [old[0] for old in self._levels[:place]] + [
-                    new.variance for new in current.levels[place:]
-                ]
-                covariance = covariance or Covariance(
-                    current.hierarchy, np.array(variances), self._counts
-                )
-                self._levels[place:] = [
-                    (level.variance, precision, *covariance.eliminate(place, sums))
-                ]
-            taken, sums = self._levels[place][2:]
-            information -= taken
-        return information
+    covariance: Covariance
+    root: Floats
+    gram: Floats
+    sums: Floats
+    counts: Floats
+    moments: Floats = field(init=False)
+    totals: Floats = field(init=False)
 
 
 class NestedRegression:
@@ -113,7 +47,12 @@ class NestedRegression:
     """
 
     def __init__(
-        self, priors: Priors, start: Floats, hierarchy: Hierarchy, overrelaxation: float = 1
+        self,
+        priors: Priors,
+        start: Floats,
+        effects: Floats,
+        uncertainty: Floats,
+        overrelaxation: float = 1,
     ) -> None:
         self.priors, self.coefficients, self.overrelaxation = (
             priors,
@@ -121,12 +60,12 @@ class NestedRegression:
             overrelaxation,
         )
         self.effect_sds: Floats = np.zeros(0)
-        self.effects: Floats = np.zeros(hierarchy.cluster_count)
+        self.effects, self._uncertainty = effects, uncertainty
         self._slope_on_parent = 0.0
-        self._products: CrossProducts | None = None
+        self._posterior: _Posterior | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_products": None}
+        return vars(self) | {"_posterior": None}
 
     @property
     def correlations(self) -> Floats:
@@ -134,61 +73,97 @@ class NestedRegression:
         variances = self.effect_sds**2
         return variances / (1 + variances.sum())
 
-    def fixed_part(self, rows: Rows) -> Floats:
-        return self.coefficients.astype(np.float32) @ rows.features
+    def disperse(self, rng: np.random.Generator) -> None:
+        """Give a chain its own start, within the `uncertainty` of the starting effects."""
+        if len(self._uncertainty):
+            self.effects = self.effects + self._uncertainty * rng.standard_normal(len(self.effects))
+            self._uncertainty = np.zeros(0)
+
+    def fixed_part(self, features: Floats) -> Floats:
+        return self.coefficients.astype(np.float32) @ features
 
     def random_part(self, cluster: Ints) -> Floats | float:
-        return self.effects.astype(np.float32).take(cluster) if len(self.effect_sds) else 0.0
+        return self.effects.astype(np.float32).take(cluster) if len(self.effects) else 0.0
 
     def update(
-        self, rows: Rows, residuals: Floats, rng: np.random.Generator, parent: Floats | None = None
+        self,
+        rows: Rows,
+        errors: Floats,
+        rng: np.random.Generator,
+        parent: Floats | None,
+        held: bool,
     ) -> None:
-        """Draw the SDs, then β, each with the effects integrated out; then the effects.
+        """Draw the variances, then β, each with the effects integrated out; then the effects.
 
         Args:
-            residuals: z − Xβ.
+            errors: z − Xβ − the effects.
             parent: Each cluster's effect in the step before this one, which predicts its effect
                 here.
+            held: The rows are those of the last time, and the variances stay as they are.
         """
-        hierarchy = rows.hierarchy
-        if not hierarchy.names:
-            self._draw_coefficients(
-                rows, Covariance(hierarchy, self.effect_sds, np.zeros(1)), residuals, rng
-            )
-            return
-        if not len(self.effect_sds):
-            # Chains start apart, so that R-hat can tell whether they have met.
-            self.effect_sds = rng.uniform(0.05, 0.6, len(hierarchy.names))
-        totals, inherited = rows.totals(residuals), 0.0 * rows.counts
-        parent = None if parent is None else parent - parent @ rows.counts / rows.counts.sum()
-        self._draw_effect_sds(
-            rows,
-            totals if parent is None else totals - self._slope_on_parent * parent * rows.counts,
-            rng,
+        totals = rows.totals(errors) if len(self.effects) else np.zeros(1)
+        if not held or self._posterior is None:
+            if len(self.effects):
+                own = self.effects - self._slope_on_parent * _centred(parent, rows.counts)
+                self._draw_effect_sds(rows, totals + own * rows.counts, rng)
+            self._posterior = self._factored(rows)
+        moments = rows.features @ rows.weigh(errors).astype(np.float32, copy=False)
+        self._posterior.moments, self._posterior.totals = (
+            moments[self.priors.features].astype(float),
+            totals,
         )
-        covariance = Covariance(hierarchy, self.effect_sds**2, rows.counts)
-        if parent is not None:
-            # Its slope is of order 1, and has a standard normal prior.
-            whitened = parent - covariance.effects(parent * rows.counts)
-            precision = whitened @ (parent * rows.counts) + 1
-            self._slope_on_parent = whitened @ totals / precision + rng.standard_normal() / np.sqrt(
-                precision
-            )
-            inherited = self._slope_on_parent * parent
-            totals = totals - inherited * rows.counts
-        expected = (inherited + covariance.effects(totals)).astype(np.float32)
-        totals -= self._draw_coefficients(
-            rows, covariance, residuals - expected.take(rows.cluster), rng
+        self.redraw(rng, parent, self.overrelaxation)
+
+    def redraw(self, rng: np.random.Generator, parent: Floats | None, overshoot: float = 1) -> None:
+        """Draw β and the effects from what the last `update` saw.
+
+        It needs no pass over the rows.
+        """
+        known, features = self._posterior, self.priors.features
+        assert known is not None
+        covariance, counts, gradient = (
+            known.covariance,
+            known.counts,
+            known.moments - self.priors.precisions * self.coefficients[features],
         )
-        self.effects = inherited + covariance.effects(totals, rng)
+        if len(self.effects):
+            totals, inherited = known.totals + counts * self.effects, 0.0 * counts
+            if parent is not None:
+                # Its slope is of order 1, and has a standard normal prior.
+                parent = _centred(parent, counts)
+                whitened = parent - covariance.effects(parent * counts)
+                precision = whitened @ (parent * counts) + 1
+                self._slope_on_parent = (
+                    whitened @ totals / precision + rng.standard_normal() / np.sqrt(precision)
+                )
+                inherited = self._slope_on_parent * parent
+                totals -= inherited * counts
+            gradient -= (inherited + covariance.effects(totals) - self.effects).astype(
+                np.float32
+            ) @ known.sums
+        noise = np.sqrt(overshoot * (2 - overshoot)) * rng.standard_normal(len(features))
+        step = lapack.dtrtrs(
+            known.root,
+            overshoot * lapack.dtrtrs(known.root, gradient, lower=True)[0] + noise,
+            lower=True,
+            trans=True,
+        )[0]
+        self.coefficients[features] += step
+        known.moments -= known.gram @ step.astype(np.float32)
+        if len(self.effects):
+            change, before = known.sums @ step.astype(np.float32), self.effects
+            self.effects = inherited + covariance.effects(totals - change, rng)
+            known.moments -= (self.effects - before).astype(np.float32) @ known.sums
+            known.totals = known.totals - change - counts * (self.effects - before)
 
     def rescale(self, errors: Floats, rng: np.random.Generator, thresholds: int = 0) -> float:
-        """Draw a factor for the response and every parameter at once, and apply it to the latter.
+        """Draw the priors' variances, and then a factor for the response and every parameter at
+        once.
 
         For a normal response this is the draw of σ. For a latent one it is the parameter expansion
         of Liu and Wu (1999), which speeds mixing; some `thresholds` scale with it.
         """
-        own = self.coefficients[self.priors.features]
+        self.priors.update(own := self.coefficients[self.priors.features], rng)
         dimensions = len(errors) + thresholds + len(own) + len(self.effect_sds)
         squares = (
             errors @ errors
@@ -200,40 +175,24 @@ class NestedRegression:
         self.effects, self.effect_sds = factor * self.effects, factor * self.effect_sds
         return factor
 
-    def _draw_coefficients(
-        self, rows: Rows, covariance: Covariance, errors: Floats, rng: np.random.Generator
-    ) -> Floats:
-        """Move β, and give each cluster's total of the change in Xβ. `errors` are V⁻¹(z − Xβ)."""
-        features, precisions, overshoot = (
+    def _factored(self, rows: Rows) -> _Posterior:
+        features, covariance = (
             self.priors.features,
-            self.priors.precisions,
-            self.overrelaxation,
+            Covariance(rows.hierarchy, self.effect_sds**2, rows.counts),
         )
-        weighted = rows.weigh(errors).astype(np.float32, copy=False)
-        gradient = (rows.features @ weighted)[features] - precisions * self.coefficients[features]
-        noise = np.sqrt(overshoot * (2 - overshoot)) * rng.standard_normal(len(features))
-        step = np.zeros(len(self.coefficients), dtype=np.float32)
-        fresh = self._products is not None and self._products.version == rows.version
-        if not fresh and len(errors) * len(features) ** 2 < CHEAP_PRODUCTS:
-            self._products = None
-        while True:
-            if self._products is None:
-                self._products, fresh = CrossProducts(rows, features), True
-            information = self._products.information(covariance)
-            root = _cholesky(information, precisions)
-            whitened = overshoot * lapack.dtrtrs(root, gradient, lower=True)[0] + noise
-            step[features] = move = lapack.dtrtrs(root, whitened, lower=True, trans=True)[0]
-            change = step @ rows.features
-            totals = rows.totals(change) if covariance.levels else np.zeros(1)
-            if fresh:
-                break
-            actual = rows.weigh(change) @ change - totals @ covariance.effects(totals)
-            if abs(actual - move @ information @ move) <= MOST_MISMATCH:
-                break
-            self._products = None
-        self.coefficients = self.coefficients + step
-        self.priors.update(self.coefficients[features], rng)
-        return totals
+        sums = rows.sums.take(features, axis=1)
+        gram = rows.gram.take(features, axis=0).take(features, axis=1)
+        information = gram.astype(float)
+        # Rounding in single precision must not make a collinear direction negative.
+        diagonal = np.einsum("ii->i", information)
+        diagonal += 2e-6 * min(len(features), 5) * diagonal + self.priors.precisions
+        information -= covariance.reduction(sums)
+        root, failed = lapack.dpotrf(information.T, lower=True, overwrite_a=True, clean=False)
+        if failed:
+            raise SvymiError(
+                "The imputation model is numerically singular. Look for extreme values."
+            )
+        return _Posterior(covariance, root, gram, sums, rows.counts)
 
     def _draw_effect_sds(self, rows: Rows, totals: Floats, rng: np.random.Generator) -> None:
         """A Metropolis step for the SDs, with the effects integrated out.
@@ -250,7 +209,6 @@ class NestedRegression:
             np.sqrt(sizes[:-1] / len(rows.cluster)),
             np.maximum(sizes[:-1] - sizes[1:], 1),
         )
-        stride = 0.7 * degrees ** rng.uniform(-0.5, -0.25, len(noise))
 
         def log_posterior(candidates: Floats) -> Floats:
             variances = (noise * np.sinh(candidates)) ** 2
@@ -260,15 +218,18 @@ class NestedRegression:
             log_priors = np.log(np.cosh(candidates)) - variances / (2 * EFFECT_PRIOR_SD**2)
             return (explained - log_determinant) / 2 + log_priors.sum(axis=1)
 
-        self.effect_sds = noise * np.sinh(
-            metropolis_step(np.arcsinh(self.effect_sds / noise), stride, log_posterior, rng)
-        )
+        powers = [rng.uniform(-0.5, -0.25, len(noise))]
+        if not len(self.effect_sds):
+            # A chain starts anywhere, and comes into the posterior's range by shortening strides.
+            self.effect_sds, powers = (
+                rng.uniform(0.05, 0.6, len(noise)),
+                [*np.linspace(0, -0.3, FIRST_STEPS)[:, None]],
+            )
+        place = np.arcsinh(self.effect_sds / noise)
+        for power in powers:
+            place = metropolis_step(place, 0.7 * degrees**power, log_posterior, rng)
+        self.effect_sds = noise * np.sinh(place)
 
 
-def _cholesky(information: Floats, precisions: Floats) -> Floats:
-    posterior = information.copy()
-    posterior.flat[:: len(posterior) + 1] += precisions
-    root, failed = lapack.dpotrf(posterior.T, lower=True, overwrite_a=True, clean=False)
-    if failed:
-        raise SvymiError("The imputation model is numerically singular. Look for extreme values.")
-    return root
+def _centred(parent: Floats | None, counts: Floats) -> Floats:
+    return 0 * counts if parent is None else parent - parent @ counts / max(counts.sum(), 1)

@@ -8,7 +8,7 @@ import numpy as np
 from svymi.arrays import Floats, Ints
 
 # A shrunken group's prior SD is half-Cauchy with this scale, in residual SDs.
-SHRUNKEN_SD_SCALE = 0.1
+SHRUNKEN_SD_SCALE = 0.25
 
 
 @dataclass(frozen=True)

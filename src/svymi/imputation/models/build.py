@@ -16,8 +16,9 @@ from svymi.imputation.features import Layout, Predictors, Term, multiply, width_
 from svymi.imputation.mixed.regression import NestedRegression
 from svymi.imputation.mixed.shrinkage import Priors, ShrunkenGroup
 from svymi.imputation.models import evidence
-from svymi.imputation.models.amount import Amount, Heteroscedasticity
+from svymi.imputation.models.amount import Amount
 from svymi.imputation.models.evidence import QuickFit
+from svymi.imputation.models.heteroscedasticity import Heteroscedasticity, scores
 from svymi.imputation.models.limits import Limits
 from svymi.imputation.models.nested import NestedModel, Tree
 from svymi.imputation.models.outline import outline
@@ -26,16 +27,18 @@ from svymi.imputation.models.scale import FreeScale, LinearScale, Scale
 # On the probit scale this already spans every rate, and it keeps separation harmless.
 PROBIT_PRIOR_SD = 2.5
 OVERRELAXATION = 1.5
-LEAST_LOG_BAYES_FACTOR = 0.0
-MOST_SHRUNKEN_FEATURES = 80
 
 
 @dataclass(frozen=True)
 class OptionalTerms:
-    """The terms that may be added, shrunken: `curves` alone, and each two of `crossable`."""
+    """The terms that may be added, shrunken: `curves` alone, and each two of `crossable`.
+
+    Together they may have `room` features.
+    """
 
     curves: Sequence[Encoder] = ()
     crossable: Sequence[Encoder] = ()
+    room: int = 0
 
 
 @dataclass
@@ -54,10 +57,10 @@ class _Equation:
     fitted: Sequence[Term] = ()
 
     def add(self, terms: Sequence[Term], support: Floats, sds: Floats) -> None:
-        for place in np.flatnonzero(support > LEAST_LOG_BAYES_FACTOR):
+        for place in evidence.worth_keeping(support):
             self.terms[terms[place]], self.evidence[terms[place]] = (
                 float(sds[place]),
-                float(support[place]),
+                float(support[place]) - evidence.LEAST_LOG_BAYES_FACTOR,
             )
 
 
@@ -71,14 +74,18 @@ def build_model(
 ) -> tuple[NestedModel, Layout]:
     """`observed` has all the column's answers; `values` those of the rows of `predictors`."""
     method = rule.method if isinstance(rule.method, str) else None
-    tree = outline(column, observed, values, _whitened(predictors.matrix.T), method)
-    order, starts = tree.sort(values)
+    tree = outline(
+        column, observed, values, _whitened(predictors.matrix.T), predictors.cluster, method
+    )
+    order, starts = tree.sort(values, predictors.cluster)
     chooser = _Chooser(predictors.take(order), optional)
     steps = [chooser.step(starts[s.first], starts[s.middle], starts[s.end]) for s in tree.splits]
     if not np.isnan(tree.leaves).any():
-        layout = _layout(predictors.layout, steps)
+        layout = _layout(predictors.layout, steps, optional.room)
         name = ("constant", "binary", "categorical")[min(len(steps), 2)]
-        return NestedModel(name, tree, _probits(steps, layout, predictors), None), layout
+        return NestedModel(
+            name, tree, [_regression(step, layout, chooser)[0] for step in steps], None
+        ), layout
     rows = slice(starts[-2], starts[-1])
     amounts = observed[tree.leaf_of(observed) == tree.amount_leaf]
     # The amounts stay clear of the heaps at their ends.
@@ -88,15 +95,19 @@ def build_model(
         rows, values[order][rows], amounts, limits, "ordered" if steps else method
     )
     variance = chooser.variance(mean)
-    layout = _layout(predictors.layout, [*steps, mean, variance])
+    layout = _layout(predictors.layout, [*steps, mean, variance], optional.room)
     spread = _priors(variance, layout, unshrunk=False)
+    regression, factor = _regression(mean, layout, chooser)
+    scale.rescale(factor)
     amount = Amount(
         scale,
-        NestedRegression(_priors(mean, layout), _start(mean, layout), predictors.hierarchy),
+        regression,
         Heteroscedasticity(spread, layout.width) if len(spread.features) else None,
     )
     name = "two_part" if steps else "normal" if isinstance(scale, LinearScale) else "ordered"
-    return NestedModel(name, tree, _probits(steps, layout, predictors), amount), layout
+    return NestedModel(
+        name, tree, [_regression(step, layout, chooser)[0] for step in steps], amount
+    ), layout
 
 
 class _Chooser:
@@ -108,7 +119,7 @@ class _Chooser:
             predictors.cluster,
             predictors.matrix.T,
         )
-        self.optional = optional
+        self.optional, self.hierarchy = optional, predictors.hierarchy
         self.encoded = {
             e: predictors.encoded(e) for e in dict.fromkeys([*optional.curves, *optional.crossable])
         }
@@ -151,22 +162,24 @@ class _Chooser:
         return scale, equation
 
     def variance(self, mean: _Equation) -> _Equation:
-        squares = np.minimum(
-            np.square(mean.fit.without_clusters(self.cluster[mean.rows]).scores), 25
-        )
-        squares /= max(squares.mean(), 1e-6)
-        # Against the squares' own variance, which long tails make larger than a normal's 2.
-        noise = max(float(squares.var()), 2.0)
+        rows, encoders = mean.rows, list(self.encoded)
+        gradients = scores(mean.fit.without_clusters(self.cluster[rows]).scores)
+        # Long tails make the squares vary more than a normal's 2, and then they count for less.
+        trust = 2 / max(float(gradients.var()), 2)
+        weights = np.full_like(gradients, 2 * trust)
         equation = _Equation(
-            mean.rows,
-            QuickFit(np.zeros(0), (squares - 1) * (2 / noise), np.full_like(squares, 4 / noise)),
+            rows,
+            QuickFit(
+                np.zeros(0), trust * gradients, weights, (np.sqrt([[weights.sum() + 1.0]]), False)
+            ),
         )
-        encoders = list(self.encoded)
         if encoders:
-            features = np.concatenate([self.encoded[e][:, mean.rows] for e in encoders])
+            features = np.concatenate([self.encoded[e][:, rows] for e in encoders])
             equation.add(
                 [(e,) for e in encoders],
-                *evidence.support(features, [e.width for e in encoders], equation.fit),
+                *evidence.support(
+                    features, [e.width for e in encoders], equation.fit, self.features[:1, rows]
+                ),
             )
         return equation
 
@@ -187,9 +200,14 @@ class _Chooser:
             fit = equation.fit.without_clusters(self.cluster[equation.rows])
             equation.add(
                 [(e,) for e in curves],
-                *evidence.support(self.curves[:, equation.rows], [e.width for e in curves], fit),
+                *evidence.support(
+                    self.curves[:, equation.rows],
+                    [e.width for e in curves],
+                    fit,
+                    self.features[:, equation.rows],
+                ),
             )
-            _trim(equation)
+            _trim(equation, self.optional.room)
 
     def _add_products(self, equation: _Equation) -> None:
         if self.pairs:
@@ -202,7 +220,7 @@ class _Chooser:
             )
             terms = [(crossable[a], crossable[b]) for a, b in self.pairs]
             equation.add(terms, *(matrix[tuple(np.transpose(self.pairs))] for matrix in found))
-            _trim(equation)
+            _trim(equation, self.optional.room)
 
     def _with_terms(self, equation: _Equation, precisions: Floats) -> tuple[Floats, Floats]:
         equation.fitted = list(equation.terms)
@@ -215,29 +233,28 @@ class _Chooser:
         )
 
 
-def _best(evidence: dict[Term, float]) -> Iterator[Term]:
+def _best(evidence: dict[Term, float], room: int) -> Iterator[Term]:
     """The terms with most evidence for their size, as far as there is room."""
-    room = MOST_SHRUNKEN_FEATURES
     for term in sorted(evidence, key=lambda term: -evidence[term] / np.sqrt(width_of(term))):
         if width_of(term) <= room:
             room -= width_of(term)
             yield term
 
 
-def _trim(equation: _Equation) -> None:
-    best = set(_best(equation.evidence))
+def _trim(equation: _Equation, room: int) -> None:
+    best = set(_best(equation.evidence, room))
     equation.evidence = {term: value for term, value in equation.evidence.items() if term in best}
     equation.terms = {term: sd for term, sd in equation.terms.items() if term in best}
 
 
-def _layout(unshrunk: Layout, equations: Sequence[_Equation]) -> Layout:
+def _layout(unshrunk: Layout, equations: Sequence[_Equation], room: int) -> Layout:
     """One layout for all the equations, since their features are computed together."""
     total: dict[Term, float] = {}
     for equation in equations:
         for term, value in equation.evidence.items():
             if term not in unshrunk.spans:
                 total[term] = total.get(term, 0) + value
-    return unshrunk.with_shrunk(_best(total))
+    return unshrunk.with_shrunk(_best(total, room))
 
 
 def _priors(
@@ -264,18 +281,20 @@ def _start(equation: _Equation, layout: Layout) -> Floats:
     return start
 
 
-def _probits(
-    steps: Sequence[_Equation], layout: Layout, predictors: Predictors
-) -> list[NestedRegression]:
-    return [
-        NestedRegression(
-            _priors(step, layout, widest=PROBIT_PRIOR_SD),
-            _start(step, layout),
-            predictors.hierarchy,
-            OVERRELAXATION,
+def _regression(
+    equation: _Equation, layout: Layout, chooser: _Chooser
+) -> tuple[NestedRegression, float]:
+    """And the factor by which the clusters' effects change the latent scale."""
+    factor, effects, sds = 1.0, np.zeros(0), np.zeros(0)
+    if chooser.hierarchy.names:
+        factor, effects, sds = evidence.cluster_start(
+            equation.fit, chooser.cluster[equation.rows], chooser.hierarchy
         )
-        for step in steps
-    ]
+    is_probit = equation.fit.step is not None
+    priors = _priors(equation, layout, widest=PROBIT_PRIOR_SD if is_probit else np.inf)
+    return NestedRegression(
+        priors, factor * _start(equation, layout), effects, sds, OVERRELAXATION if is_probit else 1
+    ), factor
 
 
 def _between_heaps(limits: Limits, amounts: Floats, tree: Tree) -> Limits:

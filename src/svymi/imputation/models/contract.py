@@ -53,6 +53,13 @@ class ColumnModel(Protocol):
         """A random value for each row, at the current parameters and with a `Rule`'s shift."""
         raise NotImplementedError
 
+    def redraw(self, rng: np.random.Generator) -> None:
+        """Optional: draw the parameters again from what `update` last saw, if that is much quicker.
+
+        Where few cells are missing, it then stands in for most calls of `update`.
+        """
+        raise NotImplementedError
+
     def log_likelihood(self, predictors: Predictors, values: Floats) -> Floats:
         """Optional: each value's log density, up to a term that depends on the value alone.
 

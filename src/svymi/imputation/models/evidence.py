@@ -4,50 +4,102 @@ A term that fails here would be shrunk to nearly nothing in every sweep, so it i
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, softmax
 
 from svymi.arrays import Floats, Ints
+from svymi.imputation.mixed.hierarchy import Covariance, Hierarchy, marginal_terms
 
 # The SDs of a term's coefficients over which its Bayes factor is averaged, in residual SDs.
 PLAUSIBLE_SDS = np.array([0.015, 0.04, 0.1, 0.25, 0.6], dtype=np.float32)
-# The clusters' effects are given this variance here, which is enough to keep them out of the terms.
-ROUGH_EFFECT_VARIANCE = 0.1
+# The clusters' effects get at least this variance here, which keeps them out of the terms.
+LEAST_EFFECT_VARIANCE = 0.1
+LEAST_CHANCE, LEAST_LOG_BAYES_FACTOR = 0.01, -1.0
 LOGIT_OVER_PROBIT = 1.75
+STARTING_STEPS = 8
 
 
 @dataclass(frozen=True)
 class QuickFit:
-    """A posterior mode. `scores` and `weights` are each row's gradient and information."""
+    """A posterior mode. `scores` and `weights` are each row's gradient and information, and
+    `factor` is the Cholesky factor of the precision. A probit's `step` is its answers and its
+    linear predictor."""
 
     coefficients: Floats
     scores: Floats
     weights: Floats
+    factor: tuple[Floats, bool]
+    step: tuple[Floats, Floats] | None = None
 
     def without_clusters(self, cluster: Ints) -> "QuickFit":
         if not cluster.any():
             return self
-        effects = np.bincount(cluster, self.scores) / (
-            np.bincount(cluster, self.weights) + 1 / ROUGH_EFFECT_VARIANCE
+        totals, information = np.bincount(cluster, self.scores), np.bincount(cluster, self.weights)
+        variance = (totals @ totals - information.sum()) / max(information @ information, 1e-9)
+        effects = totals / (information + 1 / max(variance, LEAST_EFFECT_VARIANCE))
+        return replace(
+            self, scores=self.scores - self.weights * effects.astype(np.float32)[cluster]
         )
-        return QuickFit(
-            self.coefficients,
-            self.scores - self.weights * effects.astype(np.float32)[cluster],
-            self.weights,
+
+
+def cluster_start(
+    fit: QuickFit, cluster: Ints, hierarchy: Hierarchy
+) -> tuple[float, Floats, Floats]:
+    """What turns a fit that ignores the clusters into a start for one that has their effects.
+
+    That is a factor √(1 + Στ²) for its coefficients, and each effect's mean and SD, by penalised
+    quasi-likelihood. A chain of latent values would take dozens of sweeps to find them.
+    """
+    depth, effects = len(hierarchy.names), np.zeros(hierarchy.cluster_count)
+    changes, variances, factor = (
+        np.vstack([np.zeros(depth), np.eye(depth), -np.eye(depth)]),
+        np.full(depth, 0.05),
+        1.0,
+    )
+    for step in np.geomspace(4, 1.3, STARTING_STEPS):
+        own = effects.astype(np.float32)[cluster]
+        scores, weights = (
+            (factor * fit.scores - own, fit.weights)
+            if fit.step is None
+            else _step_terms(fit.step[0], factor * fit.step[1] + own)
         )
+        counts = np.bincount(cluster, weights, len(effects))
+        totals = np.bincount(cluster, scores, len(effects)) + counts * effects
+        log_determinant, explained = marginal_terms(
+            hierarchy, variances * step**changes, counts, totals
+        )
+        here, *moved = explained - log_determinant
+        up, down = np.reshape(moved, (2, depth))
+        variances = (
+            variances * step ** np.where(np.maximum(up, down) > here, np.sign(up - down), 0)
+        ).clip(1e-4, 9)
+        effects += (Covariance(hierarchy, variances, counts).effects(totals) - effects).clip(-1, 1)
+        factor = float(np.sqrt(1 + variances.sum()))
+    return factor, effects, (counts + 1 / variances[0]) ** -0.5
+
+
+def _step_terms(yes: Floats, linear: Floats) -> tuple[Floats, Floats]:
+    """Each row's gradient and information, on the logistic curve that is nearest to the probit."""
+    scale = np.float32(LOGIT_OVER_PROBIT)
+    chances = expit(scale * linear)
+    return scale * (yes - chances), scale * scale * chances * (1 - chances)
 
 
 def fit_line(features: Floats, response: Floats, precisions: Floats) -> tuple[QuickFit, float]:
     """Least squares on the scale of the residual SD, and that SD."""
     response = response.astype(np.float32)
-    coefficients = _solve(features @ features.T, precisions, features @ response)
+    factor = _factored(features @ features.T, precisions)
+    coefficients = cho_solve(factor, features @ response, check_finite=False)
     residuals = response - coefficients.astype(np.float32) @ features
     sd = max(float(residuals.std()) / np.sqrt(max(1 - len(features) / len(response), 0.5)), 1e-3)
     return QuickFit(
-        coefficients / sd, residuals / np.float32(sd), np.ones(len(response), dtype=np.float32)
+        coefficients / sd,
+        residuals / np.float32(sd),
+        np.ones(len(response), dtype=np.float32),
+        factor,
     ), sd
 
 
@@ -59,39 +111,68 @@ def fit_step(features: Floats, yes: Floats, precisions: Floats, start: Floats | 
     else:
         coefficients[: len(start)] = start
     for left in range(8, -1, -1):
-        chances = expit(scale * (coefficients.astype(np.float32) @ features))
-        scores, weights = scale * (yes - chances), scale * scale * chances * (1 - chances)
-        if not left or not len(yes):
-            break
+        linear = coefficients.astype(np.float32) @ features
+        scores, weights = _step_terms(yes, linear)
         weighted, gradient = (
             features * np.sqrt(weights),
             features @ scores - precisions * coefficients,
         )
-        step = _solve(weighted @ weighted.T, precisions, gradient)
-        if step @ gradient < 2 + len(features) / 10:
+        factor = _factored(weighted @ weighted.T, precisions)
+        step = cho_solve(factor, gradient, check_finite=False)
+        if not left or not len(yes) or step @ gradient < 2 + len(features) / 10:
             break
         # A rare answer's first steps overshoot, so no row's predictor may move far.
         coefficients += step / max(
             1, np.quantile(np.abs(step.astype(np.float32) @ features[:, ::7]), 0.99) / 1.5
         )
-    return QuickFit(coefficients, scores, weights)
+    return QuickFit(coefficients, scores, weights, factor, (yes, linear))
 
 
-def support(features: Floats, widths: Sequence[int], fit: QuickFit) -> tuple[Floats, Floats]:
-    """For each run of features, its log Bayes factor and the likeliest SD of its coefficients."""
-    evidence = _log_bayes_factors(features @ fit.scores, np.square(features) @ fit.weights)
+def support(
+    features: Floats, widths: Sequence[int], fit: QuickFit, fitted: Floats
+) -> tuple[Floats, Floats]:
+    """For each run of features, its log Bayes factor and the likeliest SD of its coefficients.
+
+    Only the part of a feature that the `fitted` ones leave can tell anything.
+    """
+    crossed = fitted @ (features * fit.weights).T
+    information = np.square(features) @ fit.weights
+    information = np.maximum(
+        information
+        - np.vecdot(crossed, cho_solve(fit.factor, crossed, check_finite=False), axis=0),
+        1e-3 * information,
+    )
+    evidence = _log_bayes_factors(features @ fit.scores, information)
     return _averaged(np.add.reduceat(evidence, _starts(widths), axis=1))
 
 
 def support_of_products(
     features: Floats, widths: Sequence[int], fit: QuickFit
 ) -> tuple[Floats, Floats]:
-    """The same for the products of each two runs, as square matrices."""
+    """The same for the products of each two runs, as square matrices.
+
+    Centred where the information lies, a product has little in common with its two main effects.
+    """
+    features = features - (features @ fit.weights / max(fit.weights.sum(), 1e-9))[:, None]
     squares = np.square(features) * np.sqrt(fit.weights)
     evidence = _log_bayes_factors((features * fit.scores) @ features.T, squares @ squares.T)
     return _averaged(
         np.add.reduceat(np.add.reduceat(evidence, _starts(widths), axis=1), _starts(widths), axis=2)
     )
+
+
+def worth_keeping(log_bayes_factors: Floats) -> list[int]:
+    """The terms with some posterior chance, at the share of real terms that all together suggest.
+
+    Where the data have no curves or products, that share is near zero, and none is kept.
+    """
+    shares = np.geomspace(0.002, 0.6, 12)[:, None]
+    odds = np.log(shares / (1 - shares)) + log_bayes_factors
+    against_none = (np.logaddexp(0, odds) + np.log1p(-shares)).sum(axis=1)
+    likely = (softmax(against_none) @ expit(odds) > LEAST_CHANCE) & (
+        log_bayes_factors > LEAST_LOG_BAYES_FACTOR
+    )
+    return np.flatnonzero(likely).tolist()
 
 
 def _log_bayes_factors(score: Floats, information: Floats) -> Floats:
@@ -113,7 +194,7 @@ def _starts(widths: Sequence[int]) -> Ints:
     return np.cumsum([0, *widths[:-1]])
 
 
-def _solve(gram: Floats, precisions: Floats, moments: Floats) -> Floats:
+def _factored(gram: Floats, precisions: Floats) -> tuple[Floats, bool]:
     gram = gram.astype(float)
     gram[np.diag_indices_from(gram)] = gram.diagonal() * (1 + 1e-5) + precisions
-    return cho_solve(cho_factor(gram, check_finite=False), moments, check_finite=False)
+    return cho_factor(gram, check_finite=False)

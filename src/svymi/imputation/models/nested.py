@@ -15,7 +15,8 @@ from scipy.special import log_ndtr
 
 from svymi.arrays import Floats, Ints
 from svymi.imputation.features import Predictors
-from svymi.imputation.mixed.regression import NestedRegression, Rows
+from svymi.imputation.mixed.regression import NestedRegression
+from svymi.imputation.mixed.rows import Rows, SortedRows
 from svymi.imputation.mixed.truncated import draw_below
 from svymi.imputation.models.amount import Amount
 from svymi.imputation.models.contract import ColumnModel, Shift
@@ -47,12 +48,11 @@ class Tree:
         found = order.take(np.searchsorted(self.leaves[order], values), mode="clip")
         return np.where(self.leaves[found] == values, found, order[-1])
 
-    def sort(self, values: Floats) -> tuple[Ints, Ints]:
-        """The order that puts the rows leaf by leaf, and where each leaf begins in it."""
-        leaf = self.leaf_of(values).astype(np.int16)
-        return np.argsort(leaf, kind="stable"), np.append(
-            0, np.cumsum(np.bincount(leaf, minlength=len(self.leaves)))
-        )
+    def sort(self, values: Floats, cluster: Ints) -> tuple[Ints, Ints]:
+        """The order of the rows by leaf and then by cluster, and where each leaf begins in it."""
+        leaf = self.leaf_of(values)
+        starts = np.append(0, np.cumsum(np.bincount(leaf, minlength=len(self.leaves))))
+        return np.argsort(leaf * (cluster.max(initial=0) + 1) + cluster, kind="stable"), starts
 
     @property
     def amount_leaf(self) -> int:
@@ -68,7 +68,7 @@ class NestedModel(ColumnModel):
     ) -> None:
         self._name, self.tree, self.probits, self.amount = name, tree, probits, amount
         self._spread = 1.0
-        self._sorted: tuple[Floats, Ints, Ints, Floats] | None = None
+        self._sorted: tuple[Floats, Ints, Ints, SortedRows, Floats] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_sorted": None}
@@ -110,28 +110,48 @@ class NestedModel(ColumnModel):
     def update(self, predictors: Predictors, values: Floats, rng: np.random.Generator) -> None:
         if not self.regressions:
             return
-        if self._sorted is None or not np.array_equal(self._sorted[0], values):
-            order, starts = self.tree.sort(values)
-            leaf = self.tree.amount_leaf
-            self._sorted = values, order, starts, values[order[starts[leaf] : starts[leaf + 1]]]
-        _, order, starts, amounts = self._sorted
+        for regression in self.regressions:
+            regression.disperse(rng)
+        known, leaf = self._sorted, self.tree.amount_leaf
+        if known is None or not (
+            np.array_equal(known[0], values) and np.array_equal(known[1], predictors.rows)
+        ):
+            order, starts = self.tree.sort(values, predictors.cluster)
+            by_leaf = SortedRows(predictors.cluster[order], starts, predictors.hierarchy)
+            self._sorted = known = (
+                values,
+                predictors.rows,
+                order,
+                by_leaf,
+                values[order[starts[leaf] : starts[leaf + 1]]],
+            )
+        _, _, order, by_leaf, amounts = known
         predictors = predictors.take(order)
-        features, version = predictors.matrix.T, predictors.version
-
-        def rows(first: int, end: int) -> Rows:
-            span = slice(starts[first], starts[end])
-            return Rows(features[:, span], predictors.cluster[span], predictors.hierarchy, version)
-
+        by_leaf.set_features(predictors.matrix.T, predictors.varying, predictors.version)
         for split, probit in zip(self.tree.splits, self.probits, strict=True):
-            yeses = starts[split.middle] - starts[split.first]
+            yeses, rows = (
+                by_leaf.starts[split.middle] - by_leaf.starts[split.first],
+                by_leaf.rows(split.first, split.end),
+            )
             _update_probit(
-                probit, rows(split.first, split.end), yeses, rng, self._effects(split.parent)
+                probit, rows, yeses, rng, self._effects(split.parent), predictors.is_held
             )
-        if self.amount:
-            leaf = self.tree.amount_leaf
+        if self.amount and predictors.is_held:
+            self.amount.regression.redraw(rng, self._effects(self.tree.parent_of(leaf)))
+        elif self.amount:
             self.amount.update(
-                rows(leaf, leaf + 1), amounts, rng, self._effects(self.tree.parent_of(leaf))
+                by_leaf, leaf, amounts, rng, self._effects(self.tree.parent_of(leaf))
             )
+        if not predictors.is_kept:
+            by_leaf.release()
+
+    def redraw(self, rng: np.random.Generator) -> None:
+        parents = [
+            *(split.parent for split in self.tree.splits),
+            self.tree.parent_of(self.tree.amount_leaf),
+        ]
+        for regression, parent in zip(self.regressions, parents, strict=False):
+            regression.redraw(rng, self._effects(parent))
 
     def draw(self, predictors: Predictors, rng: np.random.Generator, shift: Shift = 0) -> Floats:
         steps, amount = self._linear(predictors)
@@ -153,19 +173,16 @@ class NestedModel(ColumnModel):
         if self.amount is None:
             return shifted(values, shift, np.sort(self.tree.leaves), rng)
         if not self.probits:
-            return self.amount.scale.draw(*amount, shift, rng)
-        values = np.where(np.isnan(values), self.amount.scale.draw(*amount, 0, rng), values)
+            return self.amount.draw(amount, self._spread, shift, rng)
+        values = np.where(np.isnan(values), self.amount.draw(amount, self._spread, 0, rng), values)
+        heaps = np.delete(self.tree.leaves, self.tree.amount_leaf)
         support = (
-            np.union1d(
-                self.amount.scale.support, np.delete(self.tree.leaves, self.tree.amount_leaf)
-            )
-            if shift
-            else values
-        )  # type: ignore[attr-defined]
+            np.union1d(getattr(self.amount.scale, "support", values), heaps) if shift else values
+        )
         return shifted(values, shift, support, rng)
 
     def log_likelihood(self, predictors: Predictors, values: Floats) -> Floats:
-        (steps, (means, sds)), leaf = self._linear(predictors), self.tree.leaf_of(values)
+        (steps, amount), leaf = self._linear(predictors), self.tree.leaf_of(values)
         total = np.zeros(len(values))
         for split, linear in zip(self.tree.splits, steps, strict=True):
             rows = np.flatnonzero((split.first <= leaf) & (leaf < split.end))
@@ -174,7 +191,7 @@ class NestedModel(ColumnModel):
             )
         if self.amount:
             rows = np.flatnonzero(leaf == self.tree.amount_leaf)
-            total[rows] += self.amount.scale.log_likelihood(values[rows], means[rows], sds[rows])
+            total[rows] += self.amount.log_likelihood(amount[:, rows], self._spread, values[rows])
         return total
 
     def _effects(self, step: int | None) -> Floats | None:
@@ -183,22 +200,15 @@ class NestedModel(ColumnModel):
         """
         return None if step is None else self.probits[step].effects
 
-    def _linear(self, predictors: Predictors) -> tuple[Floats, tuple[Floats, Floats]]:
-        """Each step's linear predictor, and the amount's latent mean and SD."""
+    def _linear(self, predictors: Predictors) -> tuple[Floats, Floats]:
+        """Each step's linear predictor, and the amount's."""
         coefficients = [p.coefficients for p in self.probits] + (
             self.amount.coefficients if self.amount else []
         )
         linear = predictors.dot(np.reshape(coefficients, (-1, predictors.layout.width)))
         for row, regression in zip(linear, self.regressions, strict=False):
             row += regression.random_part(predictors.cluster)
-        steps, rest = (
-            linear[: len(self.probits)] / np.float32(self._spread),
-            linear[len(self.probits) :],
-        )
-        return steps, (rest[0], self._spread * self.amount.sds(rest)) if self.amount else (
-            rest,
-            rest,
-        )
+        return linear[: len(self.probits)] / np.float32(self._spread), linear[len(self.probits) :]
 
     def _log_chances(self, steps: Floats) -> Floats:
         log_chances = np.zeros((len(self.tree.leaves), steps.shape[1]))
@@ -214,14 +224,13 @@ def _update_probit(
     yeses: int,
     rng: np.random.Generator,
     parent: Floats | None,
+    held: bool,
 ) -> None:
     """The first rows are those whose answer is yes."""
-    random = probit.random_part(rows.cluster)
-    limits = probit.fixed_part(rows) + random
+    limits = probit.fixed_part(rows.features) + probit.random_part(rows.cluster)
     limits[yeses:] *= -1
     errors = draw_below(limits, rng)
     errors[:yeses] *= -1
-    factor = probit.rescale(errors, rng)
-    errors += random
-    errors *= factor
-    probit.update(rows, errors, rng, parent)
+    if not held:
+        errors *= probit.rescale(errors, rng)
+    probit.update(rows, errors, rng, parent, held)

@@ -22,7 +22,12 @@ def has_few_values(observed: Floats) -> bool:
 
 
 def outline(
-    column: Column, observed: Floats, values: Floats, whitened: Floats, method: str | None
+    column: Column,
+    observed: Floats,
+    values: Floats,
+    whitened: Floats,
+    cluster: Ints,
+    method: str | None,
 ) -> Tree:
     """`values` are some of the `observed`, and `whitened` has their uncorrelated, scaled
     predictors.
@@ -40,7 +45,10 @@ def outline(
         codes = np.searchsorted(distinct, values).clip(max=len(distinct) - 1)
         sizes = np.bincount(codes, minlength=len(distinct)) + 0.5
         means = summing_matrix(codes, len(distinct)) @ whitened / sizes[:, None]
-        if by_value or not _in_order(means, sizes):
+        if by_value or not _in_order(
+            summing_matrix(codes, len(distinct)) @ _within(whitened, cluster) / sizes[:, None],
+            sizes,
+        ):
             leaves: list[int] = []
             splits = list(_splits(np.argsort(-counts, kind="stable"), means, sizes, leaves))
             return Tree(distinct[leaves], _with_parents(splits))
@@ -61,6 +69,14 @@ def _heaps(counts: Ints, forced: bool) -> list[int]:
         *(len(counts) - 1 - np.flatnonzero(np.logical_and.accumulate(common[::-1]))),
     ]
     return list(dict.fromkeys(ends))[: max(len(counts) - 3, 0)]
+
+
+def _within(values: Floats, cluster: Ints) -> Floats:
+    """Less their clusters' means: a cluster's habit of rounding to one value is no sign of a
+    code.
+    """
+    summing = summing_matrix(cluster, cluster.max() + 1, np.float32)
+    return values - (summing @ values / summing.sum(axis=1).clip(1)[:, None])[cluster]
 
 
 def _in_order(means: Floats, sizes: Floats) -> bool:
