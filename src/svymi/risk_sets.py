@@ -1,19 +1,20 @@
-"""Sums over the risk sets of survival data, in time proportional to the rows once they are
-sorted.
-"""
+"""Sums over the risk sets of survival data. After one sort, each takes time linear in the rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from svymi.arrays import Floats, Ints, Mask, summing_matrix
+from svymi.arrays import Floats, Ints, Mask
 
 
 class RiskSets:
     """The distinct event times, stratum by stratum. A row is at risk at those in (entry, exit].
 
     Attributes:
+        times: The event times, in order within each stratum.
+        tied: The number of events at each.
         first, end: Each row is at risk from the event time numbered `first` up to `end`.
         events: The rows with an event, in the order of their times.
         time_of_event: The number of each one's time.
@@ -21,41 +22,52 @@ class RiskSets:
     """
 
     def __init__(
-        self, entry: Floats | None, exit: Floats, event: Mask, stratum: Ints | int = 0
+        self, entry: Floats | None, exit: Floats, event: Mask, stratum: Ints | None = None
     ) -> None:
+        # One whole number orders a stratum and a time together: the stratum's offset, plus the
+        # count of event times that have passed.
         distinct = np.unique(exit[event])
-        base = np.asarray(stratum, dtype=np.int64) * (len(distinct) + 1) + np.zeros(
-            len(exit), dtype=int
-        )
-        exits = base + np.searchsorted(distinct, exit, "right")
-        entries = base if entry is None else base + np.searchsorted(distinct, entry, "right")
+        stride = len(distinct) + 1
+        offset = np.zeros(len(exit), np.int64) if stratum is None else stratum * np.int64(stride)
+        exits = offset + np.searchsorted(distinct, exit, "right")
+        entries = offset if entry is None else offset + np.searchsorted(distinct, entry, "right")
         keys, self.tied = np.unique(exits[event], return_counts=True)
-        self.times: Floats = distinct[keys % (len(distinct) + 1) - 1]
-        self.first, self.end = (
-            np.searchsorted(keys, entries, "right"),
-            np.searchsorted(keys, exits, "right"),
-        )
+        self.times: Floats = distinct[keys % stride - 1]
+        self.first = np.searchsorted(keys, entries, "right")
+        self.end = np.searchsorted(keys, exits, "right")
         self.events = np.flatnonzero(event)[np.argsort(self.end[event], kind="stable")]
         self.time_of_event = self.end[self.events] - 1
-        self._starts = np.cumsum(self.tied) - self.tied
-        self.tied_before = (
-            np.arange(len(self.events)) - self._starts[self.time_of_event]
-        ) / self.tied[self.time_of_event]
-        self._leaving = (
-            summing_matrix(self.end, len(keys) + 1) - summing_matrix(self.first, len(keys) + 1)
-        )[1:]
+        self._first_tied = np.cumsum(self.tied) - self.tied
+        place_among_tied = np.arange(len(self.events)) - self._first_tied[self.time_of_event]
+        self.tied_before = place_among_tied / self.tied[self.time_of_event]
+        self._some_start_late = bool(self.first.any())
 
     def at_risk(self, values: Floats) -> Floats:
         """For each time, the sum of the values of the rows at risk."""
-        return np.cumsum((self._leaving @ values)[::-1], axis=0)[::-1]
+        changes = (self._changes @ values)[1:]
+        return np.cumsum(changes[::-1], axis=0)[::-1]
 
     def by_time(self, of_events: Floats) -> Floats:
         """For each time, the sum of its events' values."""
-        return np.add.reduceat(of_events, self._starts, axis=0) if len(of_events) else of_events
+        if not len(of_events):
+            return of_events
+        return np.add.reduceat(of_events, self._first_tied, axis=0)
 
     def while_at_risk(self, of_times: Floats) -> Floats:
         """For each row, the sum of the values of the times at which it is at risk."""
-        return self._leaving.T @ np.cumsum(of_times, axis=0)
+        before = np.zeros((len(of_times) + 1, *of_times.shape[1:]))
+        np.cumsum(of_times, axis=0, out=before[1:])
+        sums = before.take(self.end, axis=0)
+        return sums - before.take(self.first, axis=0) if self._some_start_late else sums
+
+    @cached_property
+    def _changes(self) -> sparse.csc_array:
+        """Going back in time, a row joins the risk set at its `end` and leaves at its `first`."""
+        size, places = len(self.end), [self.end, self.first][: 1 + self._some_start_late]
+        signs = np.tile([1.0, -1.0][: len(places)], size)
+        starts = np.arange(size + 1) * len(places)
+        shape = len(self.times) + 1, size
+        return sparse.csc_array((signs, np.column_stack(places).ravel(), starts), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,87 +89,92 @@ class PartialLikelihood:
 
     @cached_property
     def risks(self) -> Floats:
-        return np.exp(self._centred)
+        """Each row's hazard, relative to the highest."""
+        return np.exp(self._log_risks)
 
     @cached_property
     def cumulative_hazard(self) -> Floats:
-        """The baseline hazard that each row has lived through; times `risks`, its expected
-        events.
-        """
+        """The baseline hazard that each row lived through. Times `risks`, its expected events."""
         return self._accumulated(self._hazards)
 
     def log_likelihood(self) -> float:
         events = self.sets.events
-        return float(
-            self.weights[events] @ self._centred[events]
-            - self._shared @ np.log(np.abs(self._denominators))
-        )
+        of_events = self.weights[events] @ self._log_risks[events]
+        return float(of_events - self._event_weights @ np.log(np.abs(self._denominators)))
 
     def gradient(self) -> Floats:
+        """Σ w (δ − expected events) x."""
         residuals = -self.risks * self.cumulative_hazard
         residuals[self.sets.events] += 1
         return (self.weights * residuals) @ self.matrix
 
-    def information(self, multipliers: Floats | float = 1) -> Floats:
-        exposure = self.weights * self.risks * self._accumulated(self._hazards * multipliers)
-        return (self.matrix.T * exposure) @ self.matrix - (
-            self._means.T * (self._shared * multipliers)
-        ) @ self._means
+    def information(self, multipliers: Floats | None = None) -> Floats:
+        """The sum over events of the covariance of x in their risk sets."""
+        hazard, event_weights = self.cumulative_hazard, self._event_weights
+        if multipliers is not None:
+            hazard = self._accumulated(self._hazards * multipliers)
+            event_weights = event_weights * multipliers
+        squares = (self.matrix.T * (self._weighted_risks * hazard)) @ self.matrix
+        return squares - (self._means.T * event_weights) @ self._means
 
     def score_residuals(self, multipliers: Floats | float = 1) -> Floats:
         """Each row's unweighted share of the gradient, as an event and as a member of risk sets."""
         sets, hazards = self.sets, self._hazards * multipliers
-        residuals = (
-            self._accumulated(hazards[:, None] * self._means)
-            - self._accumulated(hazards)[:, None] * self.matrix
-        )
+        residuals = self._accumulated(hazards[:, None] * self._means)
+        residuals -= self._accumulated(hazards)[:, None] * self.matrix
         residuals *= self.risks[:, None]
-        average = (sets.by_time(self._means) / sets.tied[:, None])[sets.time_of_event]
-        residuals[sets.events] += np.reshape(multipliers, (-1, 1)) * (
-            self.matrix[sets.events] - average
-        )
+        means = (sets.by_time(self._means) / sets.tied[:, None])[sets.time_of_event]
+        own = self.matrix[sets.events] - means
+        residuals[sets.events] += np.reshape(multipliers, (-1, 1)) * own
         return residuals
 
     @cached_property
-    def _centred(self) -> Floats:
+    def _log_risks(self) -> Floats:
         return self.predictor - self.predictor.max()
 
     @cached_property
-    def _shared(self) -> Floats:
-        return (self.sets.by_time(self.weights[self.sets.events]) / self.sets.tied)[
-            self.sets.time_of_event
-        ]
+    def _weighted_risks(self) -> Floats:
+        return self.weights * self.risks
+
+    @cached_property
+    def _event_weights(self) -> Floats:
+        """For each event, the mean weight of those tied with it."""
+        sets = self.sets
+        return (sets.by_time(self.weights[sets.events]) / sets.tied)[sets.time_of_event]
 
     @cached_property
     def _denominators(self) -> Floats:
         # A replicate may give no weight to an event or to anyone in its risk set.
-        return np.where(self._shared != 0, self._in_risk_set(self.weights * self.risks), 1)
+        return np.where(self._event_weights != 0, self._in_risk_set(self._weighted_risks), 1)
 
     @cached_property
     def _hazards(self) -> Floats:
-        return self._shared / self._denominators
+        """The step of the baseline hazard at each event."""
+        return self._event_weights / self._denominators
 
     @cached_property
     def _means(self) -> Floats:
-        return (
-            self._in_risk_set(self.matrix * (self.weights * self.risks)[:, None])
-            / self._denominators[:, None]
-        )
+        """For each event, the mean of x in its risk set, weighted by risk."""
+        sums = self._in_risk_set(self.matrix * self._weighted_risks[:, None])
+        return sums / self._denominators[:, None]
 
     def _in_risk_set(self, values: Floats) -> Floats:
+        """For each event, the sum of the values of the rows in its risk set."""
         sets = self.sets
-        sums = sets.at_risk(values)[sets.time_of_event]
-        return (
-            sums - (sets.by_time(values[sets.events])[sets.time_of_event].T * sets.tied_before).T
-            if self.efron
-            else sums
-        )
+        sums = sets.at_risk(values).take(sets.time_of_event, axis=0)
+        if self.efron:
+            of_tied = sets.by_time(values.take(sets.events, axis=0))
+            sums -= self._share_gone(of_tied.take(sets.time_of_event, axis=0))
+        return sums
 
     def _accumulated(self, of_events: Floats) -> Floats:
+        """For each row, the sum of the values of the events in whose risk sets it is."""
         sets = self.sets
         sums = sets.while_at_risk(sets.by_time(of_events))
         if self.efron:
-            sums[sets.events] -= sets.by_time((of_events.T * sets.tied_before).T)[
-                sets.time_of_event
-            ]
+            sums[sets.events] -= sets.by_time(self._share_gone(of_events))[sets.time_of_event]
         return sums
+
+    def _share_gone(self, of_events: Floats) -> Floats:
+        """Efron's k/d of each event's values."""
+        return (of_events.T * self.sets.tied_before).T

@@ -18,7 +18,7 @@ from svymi.estimators.glm import EVENT_LABELS
 from svymi.reporting.cells import effect, p_value
 from svymi.reporting.frame import as_frame, in_given_order
 from svymi.reporting.hypotheses import position
-from svymi.reporting.paper_plots import plot_shifts
+from svymi.reporting.sensitivity_plot import plot_shifts
 from svymi.reporting.table import Shown, Table
 
 MOST_SHIFTS = 100

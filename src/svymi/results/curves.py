@@ -10,7 +10,8 @@ from svymi.engine.analysis import analysed_rows
 from svymi.estimators.cox import survival_outcome
 from svymi.estimators.kaplan_meier import KaplanMeier, LogRank, round_times
 from svymi.pooling.joint import FTest, as_row
-from svymi.reporting.paper_plots import plot_survival
+from svymi.reporting.labels import Labels
+from svymi.reporting.survival_plot import plot_survival
 from svymi.results.result import PooledResult
 
 MOST_STEPS_DRAWN = 200
@@ -77,7 +78,7 @@ class SurvivalCurves(PooledResult):
             replace(self._estimator, terms=terms), fitted.request.by
         ).to_frame()
         p = as_row(self.log_rank)["p_value"] if fitted.request.by else np.nan
-        return plot_survival(frame, ticks, outcome.time.text, p, labels, cumulative)
+        return plot_survival(frame, ticks, outcome.time.text, p, Labels(labels), cumulative)
 
     @property
     def _estimator(self) -> KaplanMeier:

@@ -7,61 +7,79 @@ toward 1. The model's own likelihood does not (Bartlett et al. 2015).
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, Ints
 from svymi.data.survival import SurvivalOutcome
 from svymi.imputation.features import Layout, Predictors
 from svymi.imputation.models.build import PROBIT_PRIOR_SD
 from svymi.imputation.models.contract import ColumnModel
-from svymi.risk_sets import PartialLikelihood
+from svymi.risk_sets import PartialLikelihood, RiskSets
 
 MOST_STEPS = 25
+# A Newton step that changes some row's log hazard by more than this may overshoot.
+LONGEST_STEP = 5
+# A proposed value may lie far outside the data, and its risk must not overflow.
+HIGHEST_LOG_RISK = 30
 
 
 class HazardModel(ColumnModel):
     """It imputes nothing. β is drawn around its posterior mode, and the baseline is Breslow's."""
 
     def __init__(self, outcome: SurvivalOutcome, layout: Layout) -> None:
-        self._outcome, self._precisions = (
-            outcome,
-            np.minimum(layout.prior_sd, PROBIT_PRIOR_SD) ** -2.0,
-        )
+        self._outcome = outcome
+        self._precisions = np.minimum(layout.prior_sd, PROBIT_PRIOR_SD) ** -2.0
         self._mode = self._coefficients = np.zeros(layout.width)
+        # For each modelled row: whether it had the event, and the baseline hazard that it lived
+        # through. That baseline belongs to the row with the highest linear predictor.
+        self._events = self._hazards = np.zeros(0)
+        self._highest = 0.0
+        # The outcome's values and their risk sets, which change only if the outcome is imputed.
+        self._known: tuple[Floats, Ints, RiskSets] | None = None
 
     def update(self, predictors: Predictors, values: Floats, rng: np.random.Generator) -> None:
-        columns = {
-            name: predictors.column(name)
-            for name in (*self._outcome.columns, *self._outcome.strata)
-        }
-        # A row that skipped a question about the outcome has none.
-        rows = np.flatnonzero(
-            ~np.isnan(sum(columns[name].values for name in self._outcome.columns))
-        )
-        sets, _ = self._outcome.risk_sets(
-            {name: column.take(rows) for name, column in columns.items()}
-        )
+        rows, sets = self._risk_sets(predictors)
         matrix, ones = predictors.matrix[rows].astype(float), np.ones(len(rows))
+        root = self._climb_to_mode(sets, matrix)
+        self._coefficients = self._mode + solve_triangular(root.T, rng.standard_normal(len(root)))
+        linear = matrix @ self._coefficients
+        likelihood = PartialLikelihood(sets, matrix, linear, ones, efron=False)
+        self._highest = linear.max()
+        self._events, self._hazards = np.zeros((2, len(predictors.hierarchy.cluster)))
+        self._hazards[predictors.rows[rows]] = likelihood.cumulative_hazard
+        self._events[predictors.rows[rows[sets.events]]] = 1
+
+    def draw(self, predictors: Predictors, rng: np.random.Generator, shift: object = 0) -> Floats:
+        """Never called with a row, since the hazard has no missing cell."""
+        return np.zeros(len(predictors))
+
+    def log_likelihood(self, predictors: Predictors, values: Floats) -> Floats:
+        """δη − H₀(t) exp(η), for the event indicator δ and the linear predictor η."""
+        if not len(self._events):  # A covariate may be drawn before the first update.
+            return np.zeros(len(values))
+        linear = np.minimum(predictors.dot(self._coefficients) - self._highest, HIGHEST_LOG_RISK)
+        rows = predictors.rows
+        return self._events[rows] * linear - self._hazards[rows] * np.exp(linear)
+
+    def _risk_sets(self, predictors: Predictors) -> tuple[Ints, RiskSets]:
+        """Of the rows that have an outcome. One that skipped a question about it has none."""
+        outcome = self._outcome
+        columns = {name: predictors.column(name) for name in (*outcome.columns, *outcome.strata)}
+        values = np.array([column.values for column in columns.values()])
+        if self._known is None or not np.array_equal(values, self._known[0], equal_nan=True):
+            rows = np.flatnonzero(~np.isnan(values[: len(outcome.columns)]).any(axis=0))
+            sets, _ = outcome.risk_sets({name: each.take(rows) for name, each in columns.items()})
+            self._known = values, rows, sets
+        return self._known[1:]
+
+    def _climb_to_mode(self, sets: RiskSets, matrix: Floats) -> Floats:
+        """Newton steps from the last mode. Returns the Cholesky factor of the precision."""
+        ones = np.ones(len(matrix))
         for _ in range(MOST_STEPS):
             likelihood = PartialLikelihood(sets, matrix, matrix @ self._mode, ones, efron=False)
             root = np.linalg.cholesky(likelihood.information() + np.diag(self._precisions))
             gradient = likelihood.gradient() - self._precisions * self._mode
             step = cho_solve((root, True), gradient)
-            # A step that changes some row's risk a hundredfold may overshoot.
-            self._mode = self._mode + step / max(np.abs(matrix @ step).max() / 5, 1)
+            self._mode = self._mode + step / max(np.abs(matrix @ step).max() / LONGEST_STEP, 1)
+            # A step within the posterior's own spread ends at the mode, but for a small error.
             if gradient @ step < len(step):
                 break
-        self._coefficients = self._mode + solve_triangular(root.T, rng.standard_normal(len(step)))
-        linear = matrix @ self._coefficients
-        self._top, (self._events, self._hazards) = (
-            linear.max(),
-            np.zeros((2, len(predictors.hierarchy.cluster))),
-        )
-        self._hazards[predictors.rows[rows]] = PartialLikelihood(
-            sets, matrix, linear, ones, efron=False
-        ).cumulative_hazard
-        self._events[predictors.rows[rows[sets.events]]] = 1
-
-    def log_likelihood(self, predictors: Predictors, values: Floats) -> Floats:
-        linear = np.minimum(predictors.dot(self._coefficients) - self._top, 30)
-        return self._events[predictors.rows] * linear - self._hazards[predictors.rows] * np.exp(
-            linear
-        )
+        return root
