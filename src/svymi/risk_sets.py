@@ -1,5 +1,6 @@
 """Sums over the risk sets of survival data. After one sort, each takes time linear in the rows."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,7 @@ class RiskSets:
     """The distinct event times, stratum by stratum. A row is at risk at those in (entry, exit].
 
     Attributes:
+        stratum: The number of each row's stratum.
         times: The event times, in order within each stratum.
         tied: The number of events at each.
         first, end: Each row is at risk from the event time numbered `first` up to `end`.
@@ -21,14 +23,13 @@ class RiskSets:
         tied_before: The share of its tied events that are listed before it.
     """
 
-    def __init__(
-        self, entry: Floats | None, exit: Floats, event: Mask, stratum: Ints | None = None
-    ) -> None:
+    def __init__(self, entry: Floats | None, exit: Floats, event: Mask, stratum: Ints) -> None:
+        self.stratum = stratum
         # One whole number orders a stratum and a time together: the stratum's offset, plus the
         # count of event times that have passed.
         distinct = np.unique(exit[event])
         stride = len(distinct) + 1
-        offset = np.zeros(len(exit), np.int64) if stratum is None else stratum * np.int64(stride)
+        offset = stratum.astype(np.int64) * stride
         exits = offset + np.searchsorted(distinct, exit, "right")
         entries = offset if entry is None else offset + np.searchsorted(distinct, entry, "right")
         keys, self.tied = np.unique(exits[event], return_counts=True)
@@ -42,10 +43,14 @@ class RiskSets:
         self.tied_before = place_among_tied / self.tied[self.time_of_event]
         self._some_start_late = bool(self.first.any())
 
-    def at_risk(self, values: Floats) -> Floats:
-        """For each time, the sum of the values of the rows at risk."""
-        changes = (self._changes @ values)[1:]
-        return np.cumsum(changes[::-1], axis=0)[::-1]
+    def at_risk(self, values: Floats, weights: Floats | None = None) -> Floats:
+        """For each time, the weighted sum of the values of the rows at risk."""
+        changes = self._changes
+        if weights is not None:
+            # Weighting the one or two entries of a row is quicker than weighting all its values.
+            changes = copy.copy(changes)
+            changes.data = (changes.data.reshape(len(weights), -1) * weights[:, None]).ravel()
+        return np.cumsum((changes @ values)[:0:-1], axis=0)[::-1]
 
     def by_time(self, of_events: Floats) -> Floats:
         """For each time, the sum of its events' values."""
@@ -144,8 +149,9 @@ class PartialLikelihood:
 
     @cached_property
     def _denominators(self) -> Floats:
+        ones = np.ones(len(self.weights))
         # A replicate may give no weight to an event or to anyone in its risk set.
-        return np.where(self._event_weights != 0, self._in_risk_set(self._weighted_risks), 1)
+        return np.where(self._event_weights != 0, self._in_risk_set(ones), 1)
 
     @cached_property
     def _hazards(self) -> Floats:
@@ -155,16 +161,15 @@ class PartialLikelihood:
     @cached_property
     def _means(self) -> Floats:
         """For each event, the mean of x in its risk set, weighted by risk."""
-        sums = self._in_risk_set(self.matrix * self._weighted_risks[:, None])
-        return sums / self._denominators[:, None]
+        return self._in_risk_set(self.matrix) / self._denominators[:, None]
 
     def _in_risk_set(self, values: Floats) -> Floats:
-        """For each event, the sum of the values of the rows in its risk set."""
-        sets = self.sets
-        sums = sets.at_risk(values).take(sets.time_of_event, axis=0)
+        """For each event, the sum of weight × risk × value over its risk set."""
+        sets, weights = self.sets, self._weighted_risks
+        sums = sets.at_risk(values, weights).take(sets.time_of_event, axis=0)
         if self.efron:
-            of_tied = sets.by_time(values.take(sets.events, axis=0))
-            sums -= self._share_gone(of_tied.take(sets.time_of_event, axis=0))
+            of_tied = sets.by_time(_scaled(values.take(sets.events, axis=0), weights[sets.events]))
+            sums -= _scaled(of_tied.take(sets.time_of_event, axis=0), sets.tied_before)
         return sums
 
     def _accumulated(self, of_events: Floats) -> Floats:
@@ -172,9 +177,11 @@ class PartialLikelihood:
         sets = self.sets
         sums = sets.while_at_risk(sets.by_time(of_events))
         if self.efron:
-            sums[sets.events] -= sets.by_time(self._share_gone(of_events))[sets.time_of_event]
+            missed = sets.by_time(_scaled(of_events, sets.tied_before))
+            sums[sets.events] -= missed.take(sets.time_of_event, axis=0)
         return sums
 
-    def _share_gone(self, of_events: Floats) -> Floats:
-        """Efron's k/d of each event's values."""
-        return (of_events.T * self.sets.tied_before).T
+
+def _scaled(values: Floats, factors: Floats) -> Floats:
+    """Each entry of a vector, or row of a matrix, times its factor."""
+    return (values.T * factors).T

@@ -2,12 +2,12 @@
 
 import ast
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from svymi.arrays import Floats, Ints, Mask
+from svymi.arrays import Floats, Mask
 from svymi.data.columns import Column
 from svymi.data.evaluation import function_name
 from svymi.data.expressions import Expression
@@ -16,6 +16,8 @@ from svymi.errors import SvymiError, listing
 from svymi.risk_sets import RiskSets
 
 EVENT_LABELS = {"yes": 1, "no": 0, "true": 1, "false": 0}
+# About 11 digits. Times that agree so far are tied, as 50 + 13/12 and 51 + 1/12 are.
+BITS_OF_A_TIME = 36
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,8 @@ class SurvivalOutcome:
     time: Expression
     event: Expression
     strata: tuple[str, ...] = ()
+    # The latest columns and their risk sets. They seldom differ between imputations or sweeps.
+    _latest: list[tuple[list[Floats], RiskSets]] = field(default_factory=list, init=False)
 
     @classmethod
     def of(cls, outcome: Expression) -> "SurvivalOutcome | None":
@@ -35,11 +39,9 @@ class SurvivalOutcome:
             return None
         named = {keyword.arg: keyword.value for keyword in call.keywords}
         strata = tuple(ast.literal_eval(named.pop("strata"))) if "strata" in named else ()
-        nodes = [
-            *call.args,
-            *(named.pop(name) for name in ("time", "time2", "event") if name in named),
-        ]
-        parts = [replace(part := Expression("", node), text=part.source) for node in nodes]
+        by_name = [named.pop(name) for name in ("time", "time2", "event") if name in named]
+        unnamed = [Expression("", node) for node in (*call.args, *by_name)]
+        parts = [replace(part, text=part.source) for part in unnamed]
         if named or len(parts) not in (2, 3) or not all(part.columns for part in parts):
             raise SvymiError(
                 f"Cannot read {outcome.text!r}.",
@@ -64,49 +66,67 @@ class SurvivalOutcome:
         column, name = self.event.evaluate(columns, may_match_nothing=True), self.event.text
         values = column.values
         if not column.is_numeric:
-            values = column.recode(
-                [EVENT_LABELS.get(str(label).casefold(), np.nan) for label in column.labels]
-            )
+            labels = [str(label).casefold() for label in column.labels]
+            values = column.recode([EVENT_LABELS.get(label, np.nan) for label in labels])
         if not ((values == 0) | (values == 1)).all():
             found = column.labels_of(np.unique(column.values[~np.isnan(column.values)]))
+            example = f"Surv({self.time.text}, {name} == {found[-1] if found else 1!r})"
             raise SvymiError(
                 f"The event {name!r} must be 0 or 1, or true or false; it has {listing(found)}.",
-                f"Say which value is the event, as in Surv({self.time.text}, {name} == "
-                f"{found[-1] if found else 1!r}). Any other is censored.",
+                f"Say which value is the event, as in {example}. Any other is censored.",
             )
         return values == 1
 
     def times(self, columns: Mapping[str, Column]) -> tuple[Floats | None, Floats]:
         """The entry times, if there are any, and the exit times."""
-        *entry, exit = (numbers(part.evaluate(columns)) for part in self.parts[:-1])
-        for part, values in zip(self.parts, (*entry, exit), strict=False):
-            if wrong := np.count_nonzero(~((values >= 0) & (values < np.inf))):
-                raise SvymiError(
-                    f"The time {part.text!r} is negative, or has no value, in {wrong:,} row(s).",
-                    "Correct them, or leave them out with where=.",
-                )
-        if self.entry and (wrong := np.count_nonzero(exit <= entry[0])):
+        exit = _read_times(self.time, columns)
+        if self.entry is None:
+            return None, exit
+        entry = _read_times(self.entry, columns)
+        if wrong := np.count_nonzero(exit <= entry):
+            start, stop = self.entry.text, self.time.text
             raise SvymiError(
-                f"In {wrong:,} row(s), {self.time.text!r} is not after the entry time "
-                f"{self.entry.text!r}.",
-                f'Correct them, or leave them out with where="{self.time.text} > {self.entry.text}".',
+                f"In {wrong:,} row(s), {stop!r} is not after the entry time {start!r}.",
+                f'Correct them, or leave them out with where="{stop} > {start}".',
             )
-        return entry[0] if entry else None, exit
+        return entry, exit
 
-    def risk_sets(self, columns: Mapping[str, Column]) -> tuple[RiskSets, Ints]:
-        """The risk sets, and each row's stratum."""
+    def risk_sets(self, columns: Mapping[str, Column]) -> RiskSets:
+        values = [columns[name].values for name in (*self.columns, *self.strata)]
+        for known, sets in self._latest:
+            if all(map(np.array_equal, known, values)):
+                return sets
         event = self.events(columns)
-        stratum: Ints = np.zeros(len(event), dtype=int)
+        stratum = np.zeros(len(event), dtype=np.int64)
         for name in self.strata:
-            stratum = pd.factorize(
-                stratum * len(event) + pd.factorize(columns[name].values, use_na_sentinel=False)[0]
-            )[0]
-        return RiskSets(*self.times(columns), event, stratum), stratum
+            level = pd.factorize(columns[name].values, use_na_sentinel=False)[0]
+            stratum = pd.factorize(stratum * len(event) + level)[0]
+        sets = RiskSets(*self.times(columns), event, stratum)
+        self._latest[:] = [([each.copy() for each in values], sets)]
+        return sets
+
+
+def rounded(times: Floats) -> Floats:
+    """Without the last digits, by which arithmetic sets equal times apart."""
+    fractions, exponents = np.frexp(times)
+    return np.ldexp(np.round(np.ldexp(fractions, BITS_OF_A_TIME)), exponents - BITS_OF_A_TIME)
+
+
+def _read_times(expression: Expression, columns: Mapping[str, Column]) -> Floats:
+    times = numbers(expression.evaluate(columns))
+    if wrong := np.count_nonzero(~((times >= 0) & (times < np.inf))):
+        raise SvymiError(
+            f"The time {expression.text!r} is negative, or has no value, in {wrong:,} row(s).",
+            "Correct them, or leave them out with where=.",
+        )
+    return rounded(times)
 
 
 def stratified(outcome: Expression, strata: Sequence[str]) -> Expression:
     """The outcome with the names of its strata written into it, where the imputer finds them."""
-    if not (strata and isinstance(call := outcome.tree, ast.Call)):
-        return outcome
-    names = ast.keyword("strata", ast.List([ast.Constant(name) for name in strata]))
-    return replace(outcome, tree=ast.Call(call.func, call.args, [*call.keywords, names]))
+    call = outcome.tree
+    assert isinstance(call, ast.Call)
+    keywords = [keyword for keyword in call.keywords if keyword.arg != "strata"]
+    if strata:
+        keywords.append(ast.keyword("strata", ast.List([ast.Constant(name) for name in strata])))
+    return replace(outcome, tree=ast.Call(call.func, call.args, keywords))

@@ -1,13 +1,13 @@
 """Cox's proportional hazards model, with score residuals as influence values (Binder 1992)."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.stats import rankdata
 
-from svymi.arrays import Floats, Ints, Mask, summing_matrix
+from svymi.arrays import Floats, Ints, Mask
 from svymi.data.coding import Factor
 from svymi.data.formulas import Formula
 from svymi.data.rows import AnalysedRows, CompletedRows
@@ -15,41 +15,74 @@ from svymi.data.survival import SurvivalOutcome, stratified
 from svymi.design.contract import Estimate
 from svymi.errors import SvymiError, require_choice
 from svymi.estimators.contract import Estimator, Traits
-from svymi.estimators.newton import Basis, Curvature, Fit, maximise
+from svymi.estimators.newton import Basis, Curvature, Fit, Solution, maximise
 from svymi.estimators.regression import Regression
 from svymi.risk_sets import PartialLikelihood, RiskSets
 
+# A term's variance within the risk sets, as a share of that in the sample, which counts as none.
+NO_INFORMATION = 1e-11
 
-def cox(sets: RiskSets, stratum: Ints, matrix: Floats, weights: Floats, efron: bool) -> Fit | None:
-    """The weighted partial likelihood, for a matrix with no intercept."""
+
+def cox(
+    sets: RiskSets, matrix: Floats, weights: Floats, efron: bool, start: Floats | None = None
+) -> Fit | None:
+    """Maximises the weighted partial likelihood, from the coefficients `start` or from zero."""
     population = weights.sum()
     shares = weights / population
     if not shares[sets.events].any():
         return None
-    # Each stratum's baseline stands in for an intercept, so a term that is constant in each is
-    # lost.
-    summing = summing_matrix(stratum, stratum.max() + 1)
-    centred = matrix - ((summing @ matrix) / summing.sum(axis=1)[:, None])[stratum]
-    centred[:, np.abs(centred).max(axis=0) <= 1e-12 * np.abs(matrix).max(axis=0)] = 0
-    basis = Basis.of(centred, shares)
-    x, events = np.ascontiguousarray(basis.matrix), abs(shares[sets.events].sum())
+    centred = _centred(matrix, sets.stratum, shares != 0)
+    basis, share_of_events = Basis.of(centred, shares), abs(shares[sets.events].sum())
 
-    def model(parameters: Floats) -> Curvature | None:
-        likelihood = PartialLikelihood(sets, x, x @ parameters, shares, efron)
-        with np.errstate(all="ignore"):
-            information = likelihood.information()
-        if not np.isfinite(information).all():
-            return None
-        return Curvature(
-            likelihood.log_likelihood,
-            likelihood.gradient(),
-            information,
-            lambda left: left @ likelihood.score_residuals().T,
-            events,
-        )
+    def maximum(basis: Basis, start: Floats | None) -> Solution | None:
+        x = np.ascontiguousarray(basis.matrix)
+        model = partial(_curvature, sets, x, shares, efron, share_of_events)
+        # The basis is orthonormal, so these parameters make the same predictions as `start`.
+        first = np.zeros(x.shape[1]) if start is None else (np.abs(shares) * (centred @ start)) @ x
+        return maximise(model, first) if x.shape[1] else None
 
-    solution = maximise(model, np.zeros(x.shape[1])) if x.shape[1] else None
+    solution = maximum(basis, start)
+    least = NO_INFORMATION * share_of_events
+    if solution is None or np.trace(solution.first_covariance) > 1 / least:
+        basis = _varying_in_risk_sets(basis, sets, shares, least)
+        solution = maximum(basis, None)
     return solution and Fit(solution, population, basis.to_coefficients, basis.undetermined)
+
+
+def _curvature(
+    sets: RiskSets, x: Floats, shares: Floats, efron: bool, scale: float, parameters: Floats
+) -> Curvature | None:
+    likelihood = PartialLikelihood(sets, x, x @ parameters, shares, efron)
+    with np.errstate(all="ignore"):
+        information = likelihood.information()
+    if not np.isfinite(information).all():
+        return None
+
+    def scores(left: Floats) -> Floats:
+        return left @ likelihood.score_residuals().T
+
+    return Curvature(likelihood.log_likelihood, likelihood.gradient(), information, scores, scale)
+
+
+def _centred(matrix: Floats, stratum: Ints, counted: Mask) -> Floats:
+    """Less one counted row of each stratum, whose baseline takes up any constant."""
+    reference = np.zeros(stratum.max() + 1, dtype=int)
+    reference[stratum[counted]] = np.flatnonzero(counted)
+    if len(reference) == 1:
+        return matrix - matrix[reference]
+    return matrix - matrix.T[:, reference].take(stratum, axis=1).T
+
+
+def _varying_in_risk_sets(basis: Basis, sets: RiskSets, shares: Floats, least: float) -> Basis:
+    """Without what is constant in every risk set, as a level is whose members all left early."""
+    at_zero = PartialLikelihood(sets, basis.matrix, np.zeros(len(shares)), shares)
+    strengths, directions = np.linalg.eigh(at_zero.information())
+    varying, constant = directions[:, strengths > least], directions[:, strengths <= least]
+    lost = basis.to_coefficients @ constant
+    # What rounding leaves in the other coefficients must not make them undetermined too.
+    lost[np.abs(lost) < 1e-7 * np.abs(basis.to_coefficients).sum(axis=1, keepdims=True)] = 0
+    undetermined = np.hstack([basis.undetermined, lost])
+    return Basis(basis.matrix @ varying, basis.to_coefficients @ varying, undetermined)
 
 
 def survival_outcome(formula: Formula) -> SurvivalOutcome:
@@ -72,18 +105,20 @@ def require_events(outcome: SurvivalOutcome, rows: AnalysedRows) -> None:
 @dataclass(frozen=True, eq=False)
 class Cox(Regression):
     ties: str = "efron"
+    # The first fit's coefficients. Other imputations and replicates need half the steps from there.
+    _start: list[Floats] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def of(cls, formula: Formula, strata: tuple[str, ...] = (), ties: str = "efron") -> "Cox":
         require_choice("ties", ties, ("efron", "breslow"))
-        survival_outcome(formula)
+        strata = (*survival_outcome(formula).strata, *strata)
         if not formula.terms:
             raise SvymiError(
                 f"{formula.text!r} has no covariate.", "For survival curves, use survey.survival."
             )
-        return cls(
-            replace(formula, outcome=stratified(formula.outcome, strata), intercept=True), ties=ties
-        )
+        outcome = stratified(formula.outcome, strata)
+        # Categories are coded against a reference, as beside an intercept, which `fit` then drops.
+        return cls(replace(formula, outcome=outcome, intercept=True), ties=ties)
 
     @cached_property
     def survival(self) -> SurvivalOutcome:
@@ -99,15 +134,13 @@ class Cox(Regression):
 
     @property
     def traits(self) -> Traits:
-        strata = [("Strata of the baseline hazard", ", ".join(self.survival.strata))] * bool(
-            self.survival.strata
-        )
+        strata = ", ".join(self.survival.strata)
         method = [("Ties", f"by {self.ties.capitalize()}'s method")]
         return replace(
             super().traits,
             title=f"Cox regression: {self.formula.text}",
             ratio_name="hazard ratio",
-            scope=strata,
+            scope=[("Strata of the baseline hazard", strata)] if strata else [],
             method=method,
         )
 
@@ -117,9 +150,8 @@ class Cox(Regression):
 
     @property
     def description(self) -> str:
-        return (
-            f"Cox proportional hazards regression, with {self.ties.capitalize()}'s method for ties"
-        )
+        author = self.ties.capitalize()
+        return f"Cox proportional hazards regression, with {author}'s method for ties"
 
     @property
     def not_converged(self) -> str:
@@ -129,21 +161,31 @@ class Cox(Regression):
         require_events(self.survival, rows)
         return Factor(self.formula.outcome)
 
-    def without(self, name: str) -> Self:
-        strata = [other for other in self.survival.strata if other != name]
-        outcome = self.formula.outcome
-        if len(strata) < len(self.survival.strata):
-            outcome = stratified(type(outcome).parse(outcome.text, outcome.columns), strata)
-        return replace(own := super().without(name), formula=replace(own.formula, outcome=outcome))
+    def within(self, rows: AnalysedRows) -> Self:
+        return replace(super().within(rows))  # A copy, which finds a start of its own.
 
-    def response(self, rows: CompletedRows) -> tuple[RiskSets, Ints]:
+    def without(self, name: str) -> Self:
+        model = super().without(name)
+        outcome = stratified(self.formula.outcome, [s for s in self.survival.strata if s != name])
+        return replace(model, formula=replace(model.formula, outcome=outcome))
+
+    def response(self, rows: CompletedRows) -> RiskSets:
         return self.survival.risk_sets(rows)
 
     def cases(self, rows: CompletedRows) -> Mask:
         return self.survival.events(rows)
 
-    def fit(self, response: tuple[RiskSets, Ints], matrix: Floats, weights: Floats) -> Fit | None:
-        return cox(*response, matrix[:, 1:], weights, self.ties == "efron")
+    def fit(self, response: RiskSets, matrix: Floats, weights: Floats) -> Fit | None:
+        covariates, efron = matrix[:, 1:], self.ties == "efron"
+        whole_model = covariates.shape[1] == len(self.terms)
+        if whole_model and self._start:
+            fit = cox(response, covariates, weights, efron, self._start[0])
+            if _is_determined(fit):
+                return fit
+        fit = cox(response, covariates, weights, efron)
+        if whole_model and not self._start and fit and _is_determined(fit):
+            self._start.append(fit.coefficients)
+        return fit
 
     def linear_predictions(self, columns: Any, matrix: Floats, coefficients: Floats) -> Floats:
         return (matrix[:, 1:] @ coefficients)[:, None]
@@ -152,10 +194,13 @@ class Cox(Regression):
         return np.exp(linear)
 
 
+def _is_determined(fit: Fit | None) -> bool:
+    return fit is not None and not fit.notes(np.eye(len(fit.coefficients)))
+
+
 @dataclass(frozen=True, eq=False)
 class ChangeOverTime(Estimator):
-    """γ in β(t) = β + γ g(t), by one Newton step from γ = 0, for each term with the others' at
-    zero.
+    """γ in β(t) = β + γ g(t), by one Newton step from γ = 0. Each term is taken alone.
 
     g is the rank of the event's time, from −½ to ½. The test of γ = 0 is the design-based form of
     Grambsch and Therneau's (1994) score test.
@@ -189,28 +234,21 @@ class ChangeOverTime(Estimator):
     def arrays(self, rows: CompletedRows) -> tuple[Any, Floats]:
         return self.model.arrays(rows)
 
-    def estimate(
-        self, response: tuple[RiskSets, Ints], matrix: Floats, weights: Floats
-    ) -> Estimate:
-        fit, (sets, _), size = self.model.fit(response, matrix, weights), response, len(self.terms)
-        if fit is None or fit.notes(np.eye(size)):
-            return Estimate.absent(
-                (len(weights), size), "the model has a coefficient with no estimate"
-            )
+    def estimate(self, sets: RiskSets, matrix: Floats, weights: Floats) -> Estimate:
+        fit = self.model.fit(sets, matrix, weights)
+        if fit is None or not _is_determined(fit):
+            shape = len(weights), len(self.terms)
+            return Estimate.absent(shape, "the model has a coefficient with no estimate")
         x = matrix[:, 1:] - matrix[:, 1:].mean(axis=0)
-        units = x.std(axis=0)
-        likelihood = PartialLikelihood(
-            sets, x / units, x @ fit.coefficients, weights, self.model.ties == "efron"
-        )
+        units, efron = x.std(axis=0), self.model.ties == "efron"
+        likelihood = PartialLikelihood(sets, x / units, x @ fit.coefficients, weights, efron)
         g = (rankdata(sets.times[sets.time_of_event]) - 0.5) / len(sets.events) - 0.5
+        # The score and the information of γ, less what estimating β takes from them.
         crossed = likelihood.information(g)
         slopes = np.linalg.solve(likelihood.information(), crossed)
         scores = likelihood.score_residuals(g) - likelihood.score_residuals() @ slopes
-        information, terms = (
-            likelihood.information(g * g) - crossed @ slopes,
-            np.array([*self.model.model_terms.values()]),
-        )
-        influence = (
-            scores @ np.linalg.pinv(information * (terms[:, None] == terms), hermitian=True) / units
-        )
+        information = likelihood.information(g * g) - crossed @ slopes
+        terms = np.array([*self.model.model_terms.values()])
+        by_term = np.where(terms[:, None] == terms, information, 0)
+        influence = scores @ np.linalg.pinv(by_term, hermitian=True) / units
         return Estimate(weights @ influence, influence)

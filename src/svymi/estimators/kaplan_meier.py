@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, Ints
 from svymi.data.expressions import Expression
 from svymi.data.formulas import Formula
 from svymi.data.rows import AnalysedRows, CompletedRows
+from svymi.data.survival import SurvivalOutcome, rounded
 from svymi.design.contract import Estimate
 from svymi.errors import SvymiError
 from svymi.estimators.contract import Estimator, Traits
@@ -24,24 +26,42 @@ ALL_OR_NONE = "no standard error: nobody has had the event by then, or everybody
 
 
 def kaplan_meier(sets: RiskSets, weights: Floats, at: Floats) -> Estimate:
-    """S(t) = Π (1 − dⱼ/Yⱼ), with influence −S(t) Σⱼ (dNᵢⱼ − Yᵢⱼ dⱼ/Yⱼ)/(Yⱼ − dⱼ)."""
-    at_risk, events = sets.at_risk(weights), sets.by_time(weights[sets.events])
-    hazards = np.divide(events, at_risk, out=np.zeros(len(events)), where=events != 0)
-    hazards[np.abs(hazards - 1) < 1e-9] = 1
+    """S(t) = Π (1 − dⱼ/Yⱼ), with influence −S(t) Σⱼ (dNᵢⱼ − Yᵢⱼ dⱼ/Yⱼ)/(Yⱼ − dⱼ).
+
+    At the j-th event time, dⱼ is the weight of the events and Yⱼ that of the rows at risk.
+    """
     passed = np.searchsorted(sets.times, at, "right")
-    survival = np.append(1, np.cumprod(1 - hazards))[passed]
-    per_survivor = np.divide(
-        1, at_risk - events, out=np.zeros(len(events)), where=(events != 0) & (hazards != 1)
-    )
+    at_risk, hazards = _hazards(sets, weights)
+    survival = _survival(hazards, passed)
+    informative = (hazards != 0) & (hazards != 1)
+    per_survivor = np.divide(1, at_risk * (1 - hazards), out=0 * hazards, where=informative)
+    # A row's expected events run from its entry to its exit, or to t if that comes first.
     expected = np.append(0, np.cumsum(hazards * per_survivor))
     influence = np.minimum(expected[sets.end], expected[passed, None])
     if sets.first.any():
         influence -= np.minimum(expected[sets.first], expected[passed, None])
-    influence[:, sets.events] -= per_survivor[sets.time_of_event] * (
-        sets.time_of_event < passed[:, None]
-    )
+    happened = sets.time_of_event < passed[:, None]
+    influence[:, sets.events] -= per_survivor[sets.time_of_event] * happened
     influence *= survival[:, None]
-    return Estimate(survival, influence.T)
+
+    def replicate(weight_sets: Floats) -> Floats:
+        curves = _survival(_hazards(sets, weight_sets)[1], passed)
+        return np.where(weight_sets.any(axis=0), curves, np.nan).T
+
+    return Estimate(survival, influence.T, replicate=replicate)
+
+
+def _hazards(sets: RiskSets, weights: Floats) -> tuple[Floats, Floats]:
+    """Yⱼ and dⱼ/Yⱼ, for one set of weights or for each column of a matrix."""
+    at_risk, events = sets.at_risk(weights), sets.by_time(weights[sets.events])
+    hazards = np.divide(events, at_risk, out=np.zeros(events.shape), where=events != 0)
+    # Where everybody at risk has the event, the two sums differ only by rounding.
+    hazards[np.abs(hazards - 1) < 1e-9] = 1
+    return at_risk, hazards
+
+
+def _survival(hazards: Floats, passed: Ints) -> Floats:
+    return np.insert(np.cumprod(1 - hazards, axis=0), 0, 1, axis=0)[passed]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +73,17 @@ class KaplanMeier(Estimator):
 
     @classmethod
     def of(cls, formula: Formula, at: Any) -> "KaplanMeier":
-        survival_outcome(formula)
+        if survival_outcome(formula).strata:
+            raise SvymiError("A survival curve has no strata.", "Name the groups with by=.")
         times = np.ravel([] if at is None else at)
-        if at is not None and not (
-            times.dtype.kind in "if" and 0 < len(times) <= MAX_LEVELS and (times >= 0).all()
-        ):
+        is_valid = times.dtype.kind in "iuf" and (np.isfinite(times) & (times >= 0)).all()
+        if at is not None and not (is_valid and 0 < len(times) <= MAX_LEVELS):
             raise SvymiError(f"at takes from 1 to {MAX_LEVELS} times, none negative; got {at!r}.")
         return cls(formula.with_terms(()), np.unique(times).tolist())
+
+    @cached_property
+    def survival(self) -> SurvivalOutcome:
+        return survival_outcome(self.formula)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -67,8 +91,9 @@ class KaplanMeier(Estimator):
 
     @property
     def traits(self) -> Traits:
-        outcome = survival_outcome(self.formula)
-        title = f"Survival without {outcome.event.text}, at times of {outcome.time.text}"
+        title = (
+            f"Survival without {self.survival.event.text}, at times of {self.survival.time.text}"
+        )
         method = [("Estimator", "weighted Kaplan-Meier, pooled on the complementary log-log scale")]
         return Traits(
             title,
@@ -80,44 +105,42 @@ class KaplanMeier(Estimator):
         )
 
     def bind(self, rows: AnalysedRows) -> Estimator:
-        outcome = survival_outcome(self.formula)
-        require_events(outcome, rows)
-        entry, exit = outcome.times(next(rows.each(())))
-        return (
-            self
-            if self.terms
-            else replace(
-                self, terms=round_times(0 if entry is None else entry.min(), exit.max())[1:]
-            )
-        )
+        require_events(self.survival, rows)
+        if self.terms:
+            return self
+        entry, exit = self.survival.times(next(rows.each(())))
+        times = round_times(0 if entry is None else entry.min(), exit.max())
+        return replace(self, terms=times[1:] or times)
 
-    def arrays(self, rows: CompletedRows) -> tuple[RiskSets, dict[str, Floats], float]:
-        outcome, at = survival_outcome(self.formula), np.array(self.terms)
-        (entry, exit), event = outcome.times(rows), outcome.events(rows)
+    def arrays(self, rows: CompletedRows) -> tuple[RiskSets, dict[str, Any], float]:
+        (entry, exit), at = self.survival.times(rows), self._times
+        sets = self.survival.risk_sets(rows)
         entered = len(exit) if entry is None else np.searchsorted(np.sort(entry), at, "right")
         counts = {
             "at_risk": entered - np.searchsorted(np.sort(exit), at),
-            "events": np.searchsorted(np.sort(exit[event]), at, "right"),
+            "events": np.searchsorted(exit[sets.events], at, "right"),
         }
-        return RiskSets(entry, exit, event), counts, exit.max()  # type: ignore[return-value]
+        return sets, counts, float(exit.max())
 
     def estimate(
-        self, sets: RiskSets, counts: dict[str, Floats], last: float, weights: Floats
+        self, sets: RiskSets, counts: dict[str, Any], last: float, weights: Floats
     ) -> Estimate:
-        found = kaplan_meier(sets, weights, np.array(self.terms))
-        beyond = (np.array(self.terms) > last) & (found.values > 0)
+        found = kaplan_meier(sets, weights, self._times)
+        beyond = (self._times > last) & (found.values > 0)
         notes = dict.fromkeys(np.flatnonzero(beyond).tolist(), BEYOND)
-        return replace(
-            found, values=np.where(beyond, np.nan, found.values), notes=notes, facts=counts
-        )
+        values = np.where(beyond, np.nan, found.values)
+        return replace(found, values=values, notes=notes, facts=counts)
+
+    @cached_property
+    def _times(self) -> Floats:
+        return rounded(np.array(self.terms, dtype=float))
 
 
 @dataclass(frozen=True, eq=False)
 class LogRank(Estimator):
     """Each group's weighted events less those expected, but for the first group (Rader 2014).
 
-    These are the scores of a Cox model at β = 0, and its score residuals are their influence
-    values.
+    These are the scores of a Cox model at β = 0, whose score residuals are their influence values.
     """
 
     formula: Formula
@@ -142,25 +165,22 @@ class LogRank(Estimator):
         )
 
     def bind(self, rows: AnalysedRows) -> Estimator:
-        columns, _ = rows.stacked(self.by)
-        groups = pd.MultiIndex.from_arrays([columns[name].values for name in self.by]).unique()
+        found = [self._groups_of(each).unique() for each in rows.each(self.by)] if self.by else []
+        groups = found[0].append(found[1:]).unique() if found else ()
         if len(groups) < 2:
-            raise SvymiError(
-                "The log-rank test compares two or more groups.", "Name them with by=."
-            )
+            raise SvymiError("The log-rank test needs two or more groups.", "Name them with by=.")
         return replace(self, groups=groups)
 
     def arrays(self, rows: CompletedRows) -> tuple[RiskSets, Floats]:
-        group = self.groups.get_indexer(
-            pd.MultiIndex.from_arrays([rows[name].values for name in self.by])
-        )
-        return survival_outcome(self.formula).risk_sets(rows)[0], indicators(
-            group, len(self.groups)
-        )[:, 1:]
+        members = indicators(self.groups.get_indexer(self._groups_of(rows)), len(self.groups))
+        return survival_outcome(self.formula).risk_sets(rows), members[:, 1:]
 
     def estimate(self, sets: RiskSets, members: Floats, weights: Floats) -> Estimate:
         likelihood = PartialLikelihood(sets, members, np.zeros(len(weights)), weights)
         return Estimate(likelihood.gradient(), likelihood.score_residuals())
+
+    def _groups_of(self, rows: CompletedRows) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays([rows[name].values for name in self.by])
 
 
 def round_times(first: float, last: float) -> list[float]:

@@ -10,7 +10,7 @@ import pandas as pd
 from svymi.reporting.cells import p_in_words
 from svymi.reporting.figures import COLOURS, new_figure, plain
 from svymi.reporting.labels import Labels
-from svymi.reporting.paper_plots import _band as draw_band
+from svymi.reporting.figures import draw_band
 
 # The size of the table's text in points, and the height of one of its rows in inches.
 POINTS, LINE = 9, 0.21
@@ -60,15 +60,17 @@ def plot_survival(
 
 def _curves(frame: pd.DataFrame, labels: Labels) -> list[Curve]:
     """Those of the groups that have members."""
-    times = frame.index.get_level_values(-1).unique().astype(float)
-    columns, curves = frame.index.names[:-1], []
-    for start in range(0, len(frame), len(times)):
-        curve = frame.iloc[start : start + len(times)]
+    columns = frame.index.names[:-1]
+    if not columns:
+        return [("All", frame)]
+    groups, curves = frame.index.droplevel(-1), []
+    for number, levels in enumerate(groups.unique()):
+        curve = frame[groups.factorize()[0] == number].droplevel(list(range(len(columns))))
+        name = ", ".join(map(labels.group, columns, levels if len(columns) > 1 else [levels]))
+        if len(name) > LONGEST_LABEL:
+            name = name[: LONGEST_LABEL - 1] + "…"
         if curve["n"].iloc[0] > 0:
-            name = ", ".join(map(labels.group, columns, curve.index[0])) if columns else "All"
-            if len(name) > LONGEST_LABEL:
-                name = name[: LONGEST_LABEL - 1] + "…"
-            curves.append((plain(name), curve.set_axis(times)))
+            curves.append((plain(name), curve))
     return curves
 
 

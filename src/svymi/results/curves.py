@@ -1,13 +1,15 @@
 """Survival curves: a result that can be drawn, and whose groups can be compared."""
 
 from dataclasses import replace
+from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from svymi.data.frames import Names
 from svymi.engine.analysis import analysed_rows
-from svymi.estimators.cox import survival_outcome
+from svymi.estimators.contract import Estimator
 from svymi.estimators.kaplan_meier import KaplanMeier, LogRank, round_times
 from svymi.pooling.joint import FTest, as_row
 from svymi.reporting.labels import Labels
@@ -15,6 +17,8 @@ from svymi.reporting.survival_plot import plot_survival
 from svymi.results.result import PooledResult
 
 MOST_STEPS_DRAWN = 200
+# Each time has an influence value for each row, so a large file is drawn a few times at once.
+CELLS_AT_ONCE = 10_000_000
 
 
 class SurvivalCurves(PooledResult):
@@ -40,14 +44,12 @@ class SurvivalCurves(PooledResult):
 
         Examples:
             >>> import svymi
-            >>> svymi.simulated.survey().survival(
-            ...     "Surv(months, dead) ~ 1", by="sex"
-            ... ).log_rank().df_num
+            >>> curves = svymi.simulated.survey().survival("Surv(months, dead) ~ sex")
+            >>> curves.log_rank().df_num
             1
         """
-        scores = self._again(
-            LogRank(self._estimator.formula, self._fitted("log_rank").analysis.domains.by), by=None
-        )
+        groups = self._fitted("log_rank").analysis.domains.by
+        scores = self._again(LogRank(self._estimator.formula, groups), by=None)
         return scores.estimates.pooled.test_zero()
 
     def plot(self, *, labels: Any = None, cumulative: bool = False) -> Any:
@@ -60,30 +62,36 @@ class SurvivalCurves(PooledResult):
         Returns:
             The matplotlib figure.
 
+        Raises:
+            SvymiError: If matplotlib is not installed.
+
         Examples:
             >>> import svymi
-            >>> figure = (
-            ...     svymi.simulated.survey().survival("Surv(months, dead) ~ 1", by="sex").plot()
-            ... )
+            >>> figure = svymi.simulated.survey().survival("Surv(months, dead) ~ sex").plot()
         """
-        fitted, outcome = self._fitted("plot"), survival_outcome(self._estimator.formula)
+        fitted, outcome, names = self._fitted("plot"), self._estimator.survival, Labels(labels)
         rows = next(analysed_rows(fitted.sample, fitted.analysis.domains).each(()))
         entry, exit = outcome.times(rows)
-        start, times = 0 if entry is None else entry.min(), np.unique(exit[outcome.events(rows)])
-        if len(times) > MOST_STEPS_DRAWN:
-            times = np.linspace(times[0], times[-1], MOST_STEPS_DRAWN)
+        start = 0 if entry is None else entry.min()
+        steps = np.unique(exit[outcome.events(rows)])
+        if len(steps) > MOST_STEPS_DRAWN:
+            steps = np.linspace(steps[0], steps[-1], MOST_STEPS_DRAWN)
         ticks = [time for time in round_times(start, exit.max()) if time >= start]
-        terms = np.unique([start, *times, *ticks, exit.max()]).tolist()
-        frame: pd.DataFrame = self._again(
-            replace(self._estimator, terms=terms), fitted.request.by
-        ).to_frame()
-        p = as_row(self.log_rank)["p_value"] if fitted.request.by else np.nan
-        return plot_survival(frame, ticks, outcome.time.text, p, Labels(labels), cumulative)
+        times = np.unique([start, *steps, *ticks, exit.max()])
+        batches = min(ceil(len(times) * len(exit) / CELLS_AT_ONCE), len(times))
+        frame = pd.concat(
+            self._again(replace(self._estimator, terms=some.tolist()), fitted.request.by).to_frame()
+            for some in np.array_split(times, batches)
+        )
+        p_value = as_row(self.log_rank)["p_value"] if fitted.request.by else np.nan
+        return plot_survival(frame, ticks, outcome.time.text, p_value, names, cumulative)
 
     @property
     def _estimator(self) -> KaplanMeier:
-        return self._fitted("This").analysis.estimator  # type: ignore[return-value]
+        estimator = self._fitted("A curve").analysis.estimator
+        assert isinstance(estimator, KaplanMeier)
+        return estimator
 
-    def _again(self, estimator: Any, by: Any) -> PooledResult:
-        request = self._fitted("This").request
+    def _again(self, estimator: Estimator, by: Names) -> PooledResult:
+        request = self._fitted("A curve").request
         return self.survey.estimate(estimator, by=by, where=request.where, strict=request.strict)

@@ -10,15 +10,12 @@ from scipy.linalg import cho_solve, solve_triangular
 from svymi.arrays import Floats, Ints
 from svymi.data.survival import SurvivalOutcome
 from svymi.imputation.features import Layout, Predictors
-from svymi.imputation.models.build import PROBIT_PRIOR_SD
 from svymi.imputation.models.contract import ColumnModel
+from svymi.imputation.models.term_choice import PROBIT_PRIOR_SD
 from svymi.risk_sets import PartialLikelihood, RiskSets
 
-MOST_STEPS = 25
 # A Newton step that changes some row's log hazard by more than this may overshoot.
 LONGEST_STEP = 5
-# A proposed value may lie far outside the data, and its risk must not overflow.
-HIGHEST_LOG_RISK = 30
 
 
 class HazardModel(ColumnModel):
@@ -32,8 +29,6 @@ class HazardModel(ColumnModel):
         # through. That baseline belongs to the row with the highest linear predictor.
         self._events = self._hazards = np.zeros(0)
         self._highest = 0.0
-        # The outcome's values and their risk sets, which change only if the outcome is imputed.
-        self._known: tuple[Floats, Ints, RiskSets] | None = None
 
     def update(self, predictors: Predictors, values: Floats, rng: np.random.Generator) -> None:
         rows, sets = self._risk_sets(predictors)
@@ -55,25 +50,23 @@ class HazardModel(ColumnModel):
         """δη − H₀(t) exp(η), for the event indicator δ and the linear predictor η."""
         if not len(self._events):  # A covariate may be drawn before the first update.
             return np.zeros(len(values))
-        linear = np.minimum(predictors.dot(self._coefficients) - self._highest, HIGHEST_LOG_RISK)
         rows = predictors.rows
+        # A proposed value may lie far outside the data, and its risk must not overflow.
+        linear = np.minimum(predictors.dot(self._coefficients) - self._highest, 30)
         return self._events[rows] * linear - self._hazards[rows] * np.exp(linear)
 
     def _risk_sets(self, predictors: Predictors) -> tuple[Ints, RiskSets]:
         """Of the rows that have an outcome. One that skipped a question about it has none."""
         outcome = self._outcome
         columns = {name: predictors.column(name) for name in (*outcome.columns, *outcome.strata)}
-        values = np.array([column.values for column in columns.values()])
-        if self._known is None or not np.array_equal(values, self._known[0], equal_nan=True):
-            rows = np.flatnonzero(~np.isnan(values[: len(outcome.columns)]).any(axis=0))
-            sets, _ = outcome.risk_sets({name: each.take(rows) for name, each in columns.items()})
-            self._known = values, rows, sets
-        return self._known[1:]
+        skipped = np.isnan([columns[name].values for name in outcome.columns]).any(axis=0)
+        rows = np.flatnonzero(~skipped)
+        return rows, outcome.risk_sets({name: each.take(rows) for name, each in columns.items()})
 
     def _climb_to_mode(self, sets: RiskSets, matrix: Floats) -> Floats:
         """Newton steps from the last mode. Returns the Cholesky factor of the precision."""
         ones = np.ones(len(matrix))
-        for _ in range(MOST_STEPS):
+        for _ in range(25):  # One is enough, except in the first sweeps.
             likelihood = PartialLikelihood(sets, matrix, matrix @ self._mode, ones, efron=False)
             root = np.linalg.cholesky(likelihood.information() + np.diag(self._precisions))
             gradient = likelihood.gradient() - self._precisions * self._mode
