@@ -11,6 +11,7 @@ import pandas as pd
 
 from svymi.arrays import Floats, Ints, Mask, summing_matrix
 from svymi.data.columns import Column
+from svymi.data.labels import as_label
 from svymi.design.contract import Domain, Estimate, Sample, Weighted
 from svymi.design.fields import nest
 from svymi.design.replicate import ReplicateSample
@@ -22,8 +23,9 @@ METHODS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]
     "linear": (lambda u: 1 + u, np.ones_like),
 }
 # Published totals are rounded, so margins may differ in their sums by this share.
-ROUNDING, TOLERANCE, MOST_STEPS = 1e-5, 1e-12, 60
-MAX_TOTALS = 2000
+ROUNDING = 1e-5
+MOST_STEPS, MAX_TOTALS = 60, 2000
+EXAMPLE = "Give population counts, as in {'sex': {'female': 110e6, 'male': 100e6}}."
 
 
 @dataclass(frozen=True)
@@ -36,25 +38,13 @@ class Calibration:
     @classmethod
     def of(cls, margins: Any, method: str) -> "Calibration":
         require_choice("method", method, METHODS)
-        try:
-            read = {
-                n: float(m) if isinstance(m, Real) else {k: float(v) for k, v in m.items()}
-                for n, m in margins.items()
-            }
-        except (AttributeError, TypeError, ValueError) as error:
-            raise SvymiError(
-                "calibrate takes each column's population counts, as in {'sex': {'female': 110e6, "
-                "'male': 100e6}}."
-            ) from error
+        if not (hasattr(margins, "items") and len(margins)):
+            raise SvymiError("calibrate takes a margin for each of some columns.", EXAMPLE)
+        read = {name: _read_margin(name, margin) for name, margin in margins.items()}
         counts = {name: margin for name, margin in read.items() if isinstance(margin, dict)}
-        for name, margin in counts.items():
-            if not margin or not all(0 <= count < np.inf for count in margin.values()):
-                raise SvymiError(
-                    f"The margin of {name!r} needs a count for each level, none missing or "
-                    "negative."
-                )
-        if not 0 < sum(len(counts.get(name, "1")) for name in read) <= MAX_TOTALS:
-            raise SvymiError(f"calibrate takes from 1 to {MAX_TOTALS:,} totals.")
+        size = sum(map(len, counts.values())) + len(read) - len(counts)
+        if size > MAX_TOTALS:
+            raise SvymiError(f"calibrate takes up to {MAX_TOTALS:,} totals; got {size:,}.")
         sums = {name: sum(margin.values()) for name, margin in counts.items()}
         if sums and np.ptp([*sums.values()]) > ROUNDING * max(sums.values()):
             found = "; ".join(f"{name!r} to {total:,.0f}" for name, total in sums.items())
@@ -70,9 +60,8 @@ class Calibration:
     def apply(self, sample: Sample, columns: Mapping[str, Column], counted: Mask) -> Sample:
         """The design with the weights of the `counted` rows calibrated."""
         rows = np.flatnonzero(counted & (sample.weights > 0))
-        calibrator = Calibrator(
-            self, {name: column.take(rows) for name, column in columns.items()}, rows
-        )
+        own = {name: column.take(rows) for name, column in columns.items()}
+        calibrator = Calibrator(self, own, rows)
         weights = calibrator.calibrated(sample.weights[:, None], "the weights")[:, 0]
         if wrong := np.count_nonzero(weights[rows] <= 0):
             raise SvymiError(
@@ -99,51 +88,43 @@ class Calibrator:
                 )
             self.cell = nest(self.cell, pd.factorize(column.values)[0])
         firsts = np.unique(self.cell, return_index=True)[1]
-        parts = [
-            _constraints(columns[name].take(firsts), margin)
-            for name, margin in calibration.margins.items()
-        ]
-        self.matrix, self._totals = (
-            np.hstack([part[0] for part in parts]),
-            np.concatenate([part[1] for part in parts]),
-        )
+        margins = calibration.margins.items()
+        parts = [_constraints(columns[name].take(firsts), margin) for name, margin in margins]
+        self.matrix = np.hstack([x for x, _ in parts])
+        self._totals = np.concatenate([totals for _, totals in parts])
         self.sum_by_cell = summing_matrix(self.cell, len(firsts))
 
     def calibrated(self, weight_sets: Floats, what: str) -> Floats:
         """Each column of weights calibrated. Rows that are not counted keep theirs."""
-        factors = [
-            self._factors(sums, what) for sums in (self.sum_by_cell @ weight_sets[self.rows]).T
-        ]
+        by_cell = self.sum_by_cell @ weight_sets[self.rows]
+        factors = [self._factors(sums, what) for sums in by_cell.T]
         result = weight_sets.copy()
         result[self.rows] *= np.transpose(factors)[self.cell]
         return result
 
-    def information(self, sums: Floats) -> Floats:
-        """A generalised inverse of Σ d xxᵀ, which is singular since each margin's levels add
-        to 1.
-        """
+    def inverse(self, sums: Floats) -> Floats:
+        """A generalised inverse of Σ d xxᵀ, which is singular: each margin's levels add to 1."""
         products = (self.matrix.T * sums) @ self.matrix
         norms = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
-        return np.linalg.pinv(products / np.outer(norms, norms), 1e-11, hermitian=True) / np.outer(
-            norms, norms
-        )
+        scale = np.outer(norms, norms)
+        return np.linalg.pinv(products / scale, 1e-11, hermitian=True) / scale
 
     def _factors(self, sums: Floats, what: str) -> Floats:
+        """g in each cell, by Newton's method, from the sum of the cell's design weights."""
         factor, slope = METHODS[self._calibration.method]
-        linear, size = (
-            np.zeros(len(sums)),
-            np.maximum(np.abs(self._totals), np.abs(sums) @ np.abs(self.matrix) * 1e-9),
-        )
+        linear = np.zeros(len(sums))
         for _ in range(MOST_STEPS):
             shortfall = self._totals - (sums * factor(linear)) @ self.matrix
-            step = self.matrix @ (self.information(sums * slope(linear)) @ shortfall)
+            step = self.matrix @ (self.inverse(sums * slope(linear)) @ shortfall)
+            longest = np.abs(step).max()
             # An exponential overshoots on a long step.
-            linear += step / max(np.abs(step).max() / 2, 1) if slope is np.exp else step
-            if np.abs(step).max() < np.sqrt(TOLERANCE) * 1e-2:
+            linear += step / max(longest / 2, 1) if factor is np.exp else step
+            if longest < 1e-8:
                 break
-        if not (
-            np.abs(self._totals - (sums * factor(linear)) @ self.matrix) <= 2 * ROUNDING * size
-        ).all():
+        shortfall = self._totals - (sums * factor(linear)) @ self.matrix
+        # A number's total may be zero, so the size of its terms sets a floor.
+        sizes = np.maximum(np.abs(self._totals), 1e-6 * np.abs(sums) @ np.abs(self.matrix))
+        if not (np.abs(shortfall) <= 2 * ROUNDING * sizes).all():
             raise SvymiError(
                 f"No calibration of {what} meets the margins of "
                 f"{listing(self._calibration.margins)} together: they contradict each other, or a "
@@ -151,6 +132,20 @@ class Calibrator:
                 "Check the totals, or merge small levels.",
             )
         return factor(linear)
+
+
+def _read_margin(name: str, margin: Any) -> dict[Any, float] | float:
+    if isinstance(margin, Real) and np.isfinite(float(margin)):
+        return float(margin)
+    counts = dict(margin.items()) if hasattr(margin, "items") else {}
+    if not counts or not all(
+        isinstance(n, Real) and 0 <= float(n) < np.inf for n in counts.values()
+    ):
+        raise SvymiError(
+            f"The margin of {name!r} needs a count for each level, none missing or negative.",
+            EXAMPLE,
+        )
+    return {as_label(level): float(count) for level, count in counts.items()}
 
 
 def _constraints(column: Column, margin: Mapping[Any, float] | float) -> tuple[Floats, Floats]:
@@ -171,21 +166,19 @@ def _constraints(column: Column, margin: Mapping[Any, float] | float) -> tuple[F
             "Give each level its count, or merge levels with assign.",
         )
     levels = [level for level, count in margin.items() if count]
-    if empty := [level for level in levels if level not in set(labels)]:
+    present = set(labels)
+    if empty := [level for level in levels if level not in present]:
         raise SvymiError(
             f"No row has {name!r} = {listing(empty)}, so that cell of the margin is empty.",
             "Merge it with another level.",
         )
     places = {level: place for place, level in enumerate(levels)}
-    return np.eye(len(levels))[[places[label] for label in labels]], np.array(
-        [margin[level] for level in levels]
-    )
+    indicators = np.equal.outer([places[label] for label in labels], range(len(levels)))
+    return indicators.astype(float), np.array([margin[level] for level in levels])
 
 
 class CalibratedSample(Sample):
-    """The variance is that of the influence values' residuals on the margins, times the new
-    weights.
-    """
+    """Its variance is that of the new weights × the influence values' residuals on the margins."""
 
     def __init__(self, base: Sample, calibrator: Calibrator, weights: Floats) -> None:
         self.base, self.calibrator, self.weights = base, calibrator, weights
@@ -200,20 +193,28 @@ class CalibratedSample(Sample):
     def domain(self, rows: Ints) -> Domain:
         return CalibratedDomain(self, rows)
 
+    def df(self, rows: Ints) -> float:
+        return self.base.df(rows)
+
+    def covariance(self, contributions: Floats) -> Floats:
+        rows, weighted = self.calibrator.rows, np.zeros(contributions.shape)
+        residuals = self.residuals(contributions[rows] / self.weights[rows, None])
+        weighted[rows] = self.everyone.weights[:, None] * residuals
+        return self.base.covariance(weighted)
+
     def residuals(self, influence: Floats) -> Floats:
         """g × the residuals of a regression with the design's weights, for the calibrated rows."""
         calibrator, design_weights = self.calibrator, self.everyone.weights[:, None]
-        slopes = self._information @ (
-            calibrator.matrix.T @ (calibrator.sum_by_cell @ (design_weights * influence))
-        )
+        by_cell = calibrator.sum_by_cell @ (design_weights * influence)
+        slopes = self._inverse @ (calibrator.matrix.T @ by_cell)
         residuals = influence - (calibrator.matrix @ slopes)[calibrator.cell]
         # A margin's own total has no error, and rounding must not give it one.
         residuals[:, np.abs(residuals).max(axis=0) < 1e-10 * np.abs(influence).max(axis=0)] = 0
         return residuals * (self.weights[calibrator.rows, None] / design_weights)
 
     @cached_property
-    def _information(self) -> Floats:
-        return self.calibrator.information(self.calibrator.sum_by_cell @ self.everyone.weights)
+    def _inverse(self) -> Floats:
+        return self.calibrator.inverse(self.calibrator.sum_by_cell @ self.everyone.weights)
 
 
 class CalibratedDomain:
@@ -222,11 +223,10 @@ class CalibratedDomain:
     def __init__(self, sample: CalibratedSample, rows: Ints) -> None:
         self.rows, self.weights, self._sample = rows, sample.weights[rows], sample
         own = sample.base.domain(rows)
-        self.df, self.in_one_psu, self.covariance = (
-            own.df,
-            own.in_one_psu,
-            sample.everyone.covariance,
-        )
+        self.df, self.in_one_psu = own.df, own.in_one_psu
+
+    def covariance(self, deviations: Floats) -> Floats:
+        return self._sample.everyone.covariance(deviations)
 
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
         sample, calibrator = self._sample, self._sample.calibrator
@@ -234,9 +234,8 @@ class CalibratedDomain:
         def recalibrated(design_weights: Floats) -> Estimate:
             weights = np.zeros((len(sample.weights), 1))
             weights[calibrator.rows, 0] = design_weights
-            return estimator(
-                calibrator.calibrated(weights, "the weights without one PSU")[self.rows, 0]
-            )
+            calibrated = calibrator.calibrated(weights, "the weights without one PSU")
+            return estimator(calibrated[self.rows, 0])
 
         if estimate.influence is not None:
             influence = np.zeros((len(calibrator.rows), len(estimate.values)), order="F")

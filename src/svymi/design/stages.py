@@ -1,72 +1,82 @@
 """One stage of sampling, and what it adds to a Taylor variance."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from svymi.arrays import Floats, Ints
-from svymi.design.contract import Estimate, Weighted
+from svymi.arrays import Floats, Ints, Mask
+from svymi.design.contract import Weighted
 from svymi.design.fields import nest, parents_of
 from svymi.errors import SvymiError
 
 MAX_JACKKNIFE_UNITS = 5000
 
 
+@dataclass(frozen=True, eq=False)
 class Stage:
     """Units drawn within strata, and numbered in their order.
 
     The strata of a later stage lie within the units of the stage before.
 
     Attributes:
+        stratum, unit: Those of each row.
         counts: The number of sampled units in each stratum, nₕ.
-        fractions: Each stratum's sampling fraction, fₕ.
-        factors: (1 − fₕ) nₕ/(nₕ − 1), times the fractions of the earlier stages.
+        fractions: Each stratum's sampling fraction, fₕ; zero for sampling with replacement.
+        reached: For each stratum, the product of the fractions of the earlier stages.
     """
 
-    def __init__(self, stratum: Ints, units: Ints, lonely_rule: str) -> None:
-        self.stratum, self.unit, self.lonely_rule = stratum, nest(stratum, units), lonely_rule
-        self.stratum_of_unit = parents_of(self.unit, stratum)
-        self.counts = np.bincount(self.stratum_of_unit)
-        self.correct(np.zeros(len(self.counts)), np.ones(len(self.counts)))
+    stratum: Ints
+    unit: Ints
+    stratum_of_unit: Ints
+    counts: Ints
+    fractions: Floats
+    reached: Floats
+    lonely_rule: str
 
-    def correct(self, fractions: Floats, earlier: Floats) -> None:
-        """Set the finite population correction."""
-        self.fractions, self.overall_fractions = fractions, earlier * fractions
-        self.lonely = (self.counts == 1) & (fractions < 1) & (earlier > 0)
-        self.factors = earlier * (1 - fractions) * self.counts / np.maximum(self.counts - 1, 1)
-        if self.lonely_rule != "adjust":
-            self.factors[self.lonely] = 0
+    @classmethod
+    def of(cls, stratum: Ints, units: Ints, above: "Stage | None", lonely_rule: str) -> "Stage":
+        """Sampled with replacement. `units` may be numbered within strata."""
+        unit = nest(stratum, units)
+        stratum_of_unit = parents_of(unit, stratum)
+        counts = np.bincount(stratum_of_unit)
+        reached: Floats = np.ones(len(counts))
+        if above is not None:
+            reached = (above.reached * above.fractions)[parents_of(stratum, above.stratum)]
+        return cls(stratum, unit, stratum_of_unit, counts, 0 * reached, reached, lonely_rule)
+
+    @cached_property
+    def lonely(self) -> Mask:
+        """The strata that add to the variance, but have one unit to estimate that from."""
+        return (self.counts == 1) & (self.fractions < 1) & (self.reached > 0)
+
+    @cached_property
+    def factors(self) -> Floats:
+        """(1 − fₕ) nₕ/(nₕ − 1), times the fractions of the earlier stages."""
+        factors = self.reached * (1 - self.fractions) * self.counts / np.maximum(self.counts - 1, 1)
+        return factors if self.lonely_rule == "adjust" else np.where(self.lonely, 0, factors)
 
     def joint_covariance(
         self, domains: Sequence["StageDomain"], totals: Sequence[Floats]
     ) -> Floats:
-        # Expanding the square keeps the totals sparse, which matters when each row is a unit.
-        units, strata, pairs = (
-            len(self.stratum_of_unit),
-            len(self.counts),
-            list(zip(domains, totals, strict=True)),
-        )
-        scaled = sparse.hstack(
-            [
-                _summing(d.units, units, np.sqrt(d.factors[d.stratum_of_unit]))
-                @ sparse.csc_array(t)
-                for d, t in pairs
-            ]
-        )
-        to_strata = [_summing(d.strata, strata, np.sqrt(d.factors)) for d in domains]
-        sums = np.hstack(
-            [s @ (d.sum_by_stratum @ t) for s, (d, t) in zip(to_strata, pairs, strict=True)]
-        )
-        centres = np.hstack([s @ d.centres(t) for s, (d, t) in zip(to_strata, pairs, strict=True)])
-        crossed = sums.T @ centres
-        return (
-            (scaled.T @ scaled).toarray()
-            - crossed
-            - crossed.T
-            + (centres.T * self.counts) @ centres
-        )
+        """Σ (t − c)(t − c)ᵀ over units, for their totals t and their strata's centres c.
+
+        Expanding the square keeps the totals sparse, which matters when each row is a unit.
+        """
+        by_unit, by_stratum, centred_at = [], [], []
+        for domain, own in zip(domains, totals, strict=True):
+            roots = np.sqrt(domain.factors)
+            units = _summing(domain.units, len(self.stratum_of_unit), roots[domain.stratum_of_unit])
+            strata = _summing(domain.strata, len(self.counts), roots)
+            by_unit.append(units @ sparse.csc_array(own))
+            by_stratum.append(strata @ (domain.sum_by_stratum @ own))
+            centred_at.append(strata @ domain.centres(own))
+        scaled, centres = sparse.hstack(by_unit), np.hstack(centred_at)
+        squares, crossed = (scaled.T @ scaled).toarray(), np.hstack(by_stratum).T @ centres
+        return squares - crossed - crossed.T + (centres.T * self.counts) @ centres
 
 
 class StageDomain:
@@ -84,12 +94,10 @@ class StageDomain:
         if stage.lonely_rule == "average" and not self._lonely.all():
             self.factors = self.factors / (1 - self._lonely.mean())
 
-    def totals(self, estimate: Estimate, estimator: Weighted) -> Floats:
+    def totals(self, influence: Floats) -> Floats:
         """Each unit's weighted total of the influence values."""
-        if estimate.influence is None:
-            return self._jackknife_totals(estimator, len(estimate.values))
         # One column at a time, or SciPy would copy them all to put them in row order.
-        return np.column_stack([self._total_by_unit @ column for column in estimate.influence.T])
+        return np.column_stack([self._total_by_unit @ column for column in influence.T])
 
     def covariance(self, totals: Floats) -> Floats:
         centres = self.centres(totals)
@@ -103,13 +111,13 @@ class StageDomain:
         centres[self._lonely] = totals.sum(axis=0) / self._counts.sum()
         return centres
 
-    def _jackknife_totals(self, estimator: Weighted, size: int) -> Floats:
+    def jackknife_totals(self, estimator: Weighted, size: int) -> Floats:
         """Each unit's influence, measured by deleting it and scaling up the rest of its stratum."""
         if len(self.units) > MAX_JACKKNIFE_UNITS:
             raise SvymiError(
                 f"The jackknife would call your function once for each of {len(self.units):,} "
-                "PSUs, "
-                f"and the limit is {MAX_JACKKNIFE_UNITS:,}. Use a ReplicateDesign."
+                f"sampling units, and the limit is {MAX_JACKKNIFE_UNITS:,}.",
+                "Use a ReplicateDesign.",
             )
         totals = np.empty((len(self.units), size))
         stratum_of_row = self.stratum_of_unit[self.unit]

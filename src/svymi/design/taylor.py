@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import chain, zip_longest
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from svymi.arrays import Floats, Ints
+from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import read_numbers
 from svymi.data.frames import require_columns
 from svymi.design.contract import Estimate, Sample, SurveyDesign, Weighted
@@ -18,8 +19,18 @@ from svymi.design.stages import Stage, StageDomain
 from svymi.errors import SvymiError, all_or_errors, listing, require_choice
 
 LONELY_RULES = ("error", "certainty", "adjust", "average")
+# As in sdmvstra, stratum and varstr, but not in district.
+STRATUM = re.compile(r"str(a|\b)")
 # One column, or several that are crossed.
 Crossed: TypeAlias = str | tuple[str, ...] | None
+
+
+class StageColumns(NamedTuple):
+    """The names that describe one stage of sampling. Several strata or units are crossed."""
+
+    strata: tuple[str, ...]
+    units: tuple[str, ...]
+    fpc: str | None
 
 
 class PositionalArgumentError(SvymiError, TypeError):
@@ -41,7 +52,7 @@ class Design(SurveyDesign):
         strata: The stratum of each row. Without it the sample is one stratum.
         psu: The primary sampling unit, which may be numbered within strata. Without it each row
             is a PSU.
-        weights: The sampling weight. Without it every row has weight 1.
+        weights: The sampling weight, over all stages. Without it every row has weight 1.
         fpc: For a finite population correction, the stratum's number of units in the population,
             or its sampling fraction if no value is above 1. A stage without one is taken to be
             sampled with replacement.
@@ -77,23 +88,24 @@ class Design(SurveyDesign):
 
     def __post_init__(self) -> None:
         require_name("weights", self.weights)
-        for argument in ("strata", "psu", "fpc"):
-            for stage in _by_stage(getattr(self, argument)):
-                for name in stage:
-                    require_name(argument, name)
-            if len(_by_stage(getattr(self, argument))) > max(len(_by_stage(self.psu)), 1):
+        given = {"strata": self.strata, "psu": self.psu, "fpc": self.fpc}
+        for argument, value in given.items():
+            for name in chain.from_iterable(_by_stage(value)):
+                require_name(argument, name)
+            if isinstance(value, list) and len(value) > max(len(_by_stage(self.psu)), 1):
+                crossing = f" To cross columns, use a tuple: strata={tuple(value)!r}."
                 raise SvymiError(
                     f"{argument} lists more stages than psu does.",
-                    "Give psu a column for each stage. To cross two columns, use a tuple: "
-                    f"strata={tuple(getattr(self, argument))!r}.",
+                    "Give psu a column for each stage." + crossing * (argument == "strata"),
                 )
         if any(len(stage) > 1 for stage in _by_stage(self.fpc)):
             raise SvymiError(
                 "fpc takes one column for each stage.", "Give them as a list, not a tuple."
             )
         require_choice("lonely_psu", self.lonely_psu, LONELY_RULES)
-        strata, psu = (" ".join(names).lower() for names in self.stages[0][:2])
-        if re.search("psu", strata) and re.search("str", psu) and not re.search("str", strata):
+        first = self.stages[0]
+        strata, psu = " ".join(first.strata).lower(), " ".join(first.units).lower()
+        if "psu" in strata and STRATUM.search(psu) and not STRATUM.search(strata):
             raise SvymiError(
                 f"By their names, strata={self.strata!r} and psu={self.psu!r} are swapped.",
                 f"Write strata={self.psu!r}, psu={self.strata!r}, or rename the columns.",
@@ -103,25 +115,20 @@ class Design(SurveyDesign):
         return hash((*self.stages, self.weights, self.lonely_psu))
 
     @property
-    def stages(self) -> list[tuple[tuple[str, ...], ...]]:
+    def stages(self) -> list[StageColumns]:
         """For each stage, the columns of its strata, of its units and of its fpc."""
-        parts = [_by_stage(part) for part in (self.strata, self.psu, self.fpc)]
-        return [
-            tuple(part[k] if k < len(part) else () for part in parts)
-            for k in range(max(len(parts[1]), 1))
-        ]
+        units = _by_stage(self.psu) or [()]
+        each = zip_longest(_by_stage(self.strata), units, _by_stage(self.fpc), fillvalue=())
+        return [StageColumns(strata, units, next(iter(fpc), None)) for strata, units, fpc in each]
 
     def columns(self, known: Collection[str]) -> tuple[str, ...]:
-        names = [
-            *self.structure(),
-            *filter(None, [self.weights]),
-            *(n for stage in self.stages for n in stage[2]),
-        ]
+        named = [*self.structure(), self.weights, *(stage.fpc for stage in self.stages)]
+        names = tuple(dict.fromkeys(name for name in named if name is not None))
         require_columns(names, known)
-        return tuple(dict.fromkeys(names))
+        return names
 
     def structure(self) -> tuple[str, ...]:
-        return tuple(name for strata, units, _ in self.stages for name in strata + units)
+        return tuple(name for stage in self.stages for name in stage.strata + stage.units)
 
     def index(self, frame: pd.DataFrame) -> "TaylorSample":
         self.columns(frame.columns)
@@ -132,48 +139,58 @@ class TaylorSample(Sample):
     """A `Design` indexed on a frame. `stages` are those that add to the variance."""
 
     def __init__(self, design: Design, frame: pd.DataFrame) -> None:
-        self.design, self.stages, self._groupings = design, list[Stage](), dict[str, Ints]()
-        strata, units, _ = design.stages[0]
-        self.weights, *_ = all_or_errors(
+        self.design = design
+        self.stages: list[Stage] = []
+        first, *later = design.stages
+        self.weights, stratum, psu = all_or_errors(
             lambda: read_weights(frame, design.weights),
-            lambda: self._groupings.update(stratum=_crossed(frame, strata, "stratum")),
-            lambda: self._groupings.update(PSU=_crossed(frame, units, "PSU")),
+            lambda: _strata(frame, first.strata),
+            lambda: _units(frame, first.units, "PSU"),
         )
         _refuse_weights_as_ids(design, frame)
-        stage = None
-        for strata, units, fpc in design.stages:
-            earlier, defining = stage, strata
-            if earlier is None:
-                stage = Stage(self._groupings["stratum"], self._groupings["PSU"], design.lonely_psu)
-                self._groupings["PSU"], reached = stage.unit, np.ones(len(stage.counts))
-            else:
-                within = nest(earlier.unit, _crossed(frame, strata, "stratum"))
-                stage = Stage(within, _crossed(frame, units, "sampling unit"), design.lonely_psu)
-                reached = earlier.overall_fractions[parents_of(within, earlier.stratum)]
-                self._groupings[" × ".join(units)] = stage.unit
-                defining = design.stages[len(self._groupings) - 3][1] + strata
-            if reached.any():
-                labels = frame[list(defining)]
-                stage.correct(
-                    _sampling_fractions(stage, frame[fpc[0]], labels) if fpc else stage.fractions,
-                    reached,
-                )
-                self._refuse_lonely(stage, labels)
-                self.stages.append(stage)
-        self.first = self.stages[0]
+        labels = list(first.strata)
+        self.first = stage = self._add_stage(stratum, psu, None, frame, first.fpc, labels)
+        self._groupings = {"stratum": stratum, "PSU": stage.unit}
+        for above, own in zip(design.stages, later, strict=False):
+            stratum = nest(stage.unit, _strata(frame, own.strata))
+            units = _units(frame, own.units, "sampling unit")
+            labels = list(dict.fromkeys([*labels, *above.units, *own.strata]))
+            stage = self._add_stage(stratum, units, stage, frame, own.fpc, labels)
+            if own.units:
+                self._groupings[" × ".join(own.units)] = stage.unit
+        if design.weights is None:
+            _refuse_unequal_chances(stage)
+
+    def _add_stage(
+        self,
+        stratum: Ints,
+        units: Ints,
+        above: Stage | None,
+        frame: pd.DataFrame,
+        fpc: str | None,
+        labels: list[str],
+    ) -> Stage:
+        """`labels` are the columns by which a message names one of its strata."""
+        stage = Stage.of(stratum, units, above, self.design.lonely_psu)
+        # Below a stage that is sampled with replacement, nothing is added to the variance.
+        if stage.reached.any():
+            if fpc is not None:
+                fractions = _sampling_fractions(stage, frame[fpc], frame[labels])
+                stage = replace(stage, fractions=fractions)
+            self._refuse_lonely(stage, frame[labels])
+            self.stages.append(stage)
+        return stage
 
     def describe(self) -> str:
-        design, first = self.design, self.first
-        (strata, psus, _), *later = (
-            [" × ".join(names) for names in stage] for stage in design.stages
-        )
+        design, (first, *later) = self.design, self.design.stages
+        strata, psus = " × ".join(first.strata), " × ".join(first.units)
         parts = [
-            f"{len(first.counts):,} strata ({strata})" if strata else "no strata",
-            f"{len(first.stratum_of_unit):,} PSUs ({psus})" if psus else "no clusters",
-            *(f"then {units}" for _, units, _ in later),
+            f"{len(self.first.counts):,} strata ({strata})" if strata else "no strata",
+            f"{len(self.first.stratum_of_unit):,} PSUs ({psus})" if psus else "no clusters",
+            *(f"then {' × '.join(stage.units) or 'rows'}" for stage in later),
             f"weights {design.weights}" if design.weights else "equal weights",
         ]
-        if corrections := [name for stage in design.stages for name in stage[2]]:
+        if corrections := [stage.fpc for stage in design.stages if stage.fpc]:
             parts.append(f"fpc {' and '.join(corrections)}")
         if lonely := sum(stage.lonely.sum() for stage in self.stages):
             parts.append(f"{lonely} lonely PSU(s) treated as {design.lonely_psu!r}")
@@ -189,27 +206,23 @@ class TaylorSample(Sample):
         return self.domain(rows).df
 
     def covariance(self, contributions: Floats) -> Floats:
-        return sum(
-            part.covariance(part.totals(Estimate(contributions[0], contributions), NotImplemented))
-            for part in self._unweighted
-        )  # type: ignore[return-value]
+        each = [part.covariance(part.totals(contributions)) for part in self._unweighted]
+        return np.sum(each, axis=0)
 
     def joint_covariance(
         self, domains: Sequence["TaylorDomain"], deviations: Sequence[Floats]
     ) -> Floats:
         totals = [domain.by_stage(each) for domain, each in zip(domains, deviations, strict=True)]
-        each = (
+        first, *later = (
             stage.joint_covariance([d.parts[k] for d in domains], [t[k] for t in totals])
             for k, stage in enumerate(self.stages)
         )
-        return sum(each)  # type: ignore[return-value]
+        return sum(later, first)
 
     @cached_property
     def _unweighted(self) -> list[StageDomain]:
-        return [
-            StageDomain(stage, np.arange(len(self.weights)), np.ones(len(self.weights)))
-            for stage in self.stages
-        ]
+        size = len(self.weights)
+        return [StageDomain(stage, np.arange(size), np.ones(size)) for stage in self.stages]
 
     def _refuse_lonely(self, stage: Stage, labels: pd.DataFrame) -> None:
         if stage.lonely.all() and not self.stages:
@@ -238,33 +251,42 @@ class TaylorDomain:
         self.df, self.in_one_psu = float(psus - len(self.parts[0].strata)), psus == 1
 
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
-        return np.concatenate([part.totals(estimate, estimator) for part in self.parts])
+        if estimate.influence is None:
+            size = len(estimate.values)
+            return np.concatenate([part.jackknife_totals(estimator, size) for part in self.parts])
+        return np.concatenate([part.totals(estimate.influence) for part in self.parts])
 
     def by_stage(self, deviations: Floats) -> list[Floats]:
-        return np.split(
-            deviations, np.cumsum([len(part.units) for part in self.parts[:-1]], dtype=int)
-        )
+        ends = np.cumsum([len(part.units) for part in self.parts])
+        return np.split(deviations, ends[:-1])
 
     def covariance(self, deviations: Floats) -> Floats:
-        return sum(map(StageDomain.covariance, self.parts, self.by_stage(deviations)))  # type: ignore[return-value]
+        first, *later = map(StageDomain.covariance, self.parts, self.by_stage(deviations))
+        return sum(later, first)
 
 
-def _by_stage(names: Any) -> list[tuple[str, ...]]:
-    stages = names if isinstance(names, list) else [names] * (names is not None)
-    return [
-        stage if isinstance(stage, tuple) else (stage,) * (stage is not None) for stage in stages
-    ]
+def _by_stage(value: Any) -> list[tuple[str, ...]]:
+    """The names that an argument gives each stage."""
+    if value is None:
+        return []
+    if isinstance(value, list):
+        return [names for stage in value for names in _by_stage(stage) or [()]]
+    return [value if isinstance(value, tuple) else (value,)]
+
+
+def _strata(frame: pd.DataFrame, names: Sequence[str]) -> Ints:
+    return _crossed(frame, names, "stratum") if names else np.zeros(len(frame), dtype=int)
+
+
+def _units(frame: pd.DataFrame, names: Sequence[str], role: str) -> Ints:
+    return _crossed(frame, names, role) if names else np.arange(len(frame))
 
 
 def _crossed(frame: pd.DataFrame, names: Sequence[str], role: str) -> Ints:
-    """Without columns, all rows are one stratum, and each is its own unit."""
-    if not names:
-        return np.arange(len(frame)) * (role != "stratum")
-    codes = read_groups(frame[names[0]], role)[0]
-    return nest(codes, _crossed(frame, names[1:], role)) if names[1:] else codes
+    return reduce(nest, (read_groups(frame[name], role)[0] for name in names))
 
 
-def _named(labels: pd.DataFrame, rows: Any) -> str:
+def _named(labels: pd.DataFrame, rows: Mask) -> str:
     found = labels[rows].drop_duplicates().itertuples(index=False, name=None)
     return listing(label if len(label) > 1 else label[0] for label in found) or "(the whole sample)"
 
@@ -291,14 +313,23 @@ def _sampling_fractions(stage: Stage, fpc: pd.Series, labels: pd.DataFrame) -> F
     return stage.counts / by_stratum
 
 
+def _refuse_unequal_chances(last: Stage) -> None:
+    """R derives weights from the fpc, so a design that is copied from it may lack them."""
+    chances = last.reached * last.fractions
+    if chances.all() and not np.allclose(chances, chances[0], rtol=0.01, atol=0):
+        raise SvymiError(
+            f"By the fpc, the rows' chances of selection run from {chances.min():.3g} to "
+            f"{chances.max():.3g}, but the design has no weights.",
+            "Pass weights=, a column that holds 1 over the product of the sampling fractions.",
+        )
+
+
 def _refuse_weights_as_ids(design: Design, frame: pd.DataFrame) -> None:
     for name in design.structure():
-        fractions = (
-            pd.api.types.is_float_dtype(frame[name]) and (frame[name].round(2) != frame[name]).any()
-        )
-        if fractions and (
-            not design.weights or frame[design.weights].nunique() < frame[name].nunique()
-        ):
+        ids = frame[name]
+        if not pd.api.types.is_float_dtype(ids) or (ids.round(2) == ids).all():
+            continue
+        if not design.weights or frame[design.weights].nunique() < ids.nunique():
             raise SvymiError(
                 f"Column {name!r} has fractions, like a weight, but stands as strata or psu.",
                 f"Pass it as weights={name!r}.",
