@@ -48,9 +48,7 @@ def run_tasks(
 def workers_starting(
     module: str, most: int, n_jobs: int | None, serial_seconds: float
 ) -> Iterator[None]:
-    """Have the workers of a coming job start and import a module, while this process prepares
-    it.
-    """
+    """Have a coming job's workers start and import a module, while this process prepares it."""
     backend, _ = joblib.parallel.get_active_backend()
     workers = min(most, _workers(n_jobs, serial_seconds))
     tasks = [joblib.delayed(_load)(module)] * workers

@@ -114,13 +114,16 @@ def read_rules(rules: Mapping[str, Rule] | None, known: Collection[str]) -> dict
     if not isinstance(rules, Mapping) or not all(isinstance(r, Rule) for r in rules.values()):
         raise SvymiError("rules maps columns to rules, as in {'packs': svymi.Rule(when=...)}.")
     require_columns(rules, known)
+
+    def contained(part: Any) -> Any:
+        return self_contained(part, known) if isinstance(part, str) else part
+
     return {
         name: replace(
             rule,
-            when=None if rule.when is None else self_contained(rule.when, known),
-            equals=None if rule.equals is None else self_contained(rule.equals, known),
-            bounds=rule.bounds
-            and tuple(self_contained(b, known) if isinstance(b, str) else b for b in rule.bounds),
+            when=contained(rule.when),
+            equals=contained(rule.equals),
+            bounds=rule.bounds and (contained(rule.bounds[0]), contained(rule.bounds[1])),
         )
         for name, rule in rules.items()
     }

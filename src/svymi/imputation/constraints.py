@@ -109,8 +109,7 @@ class Equation:
         if wrong.any():
             raise SvymiError(
                 f"Column {column.name!r} differs from {formula.expression.text!r} in "
-                f"{wrong.sum():,} "
-                "row(s) where all are observed.",
+                f"{wrong.sum():,} row(s) where all are observed.",
                 "Check the formula and its units, or make the column missing in those rows.",
             )
 
@@ -124,7 +123,7 @@ class Equation:
             self.unknown[np.isnan(values) & ~np.isnan(self.column.values)] = (
                 name if solvable else ""
             )
-            low, high = np.nanmin(values), np.nanmax(values)
+            low, high = float(np.nanmin(values)), float(np.nanmax(values))
             self._ranges[name] = (low / 10 if low >= 0 else 2 * low - high), 2 * high - low
 
     def compute(self, values: Values) -> Floats:

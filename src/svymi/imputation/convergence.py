@@ -34,9 +34,7 @@ def autocorrelation(traces: Floats, lag: int) -> Floats:
 
 @dataclass(frozen=True)
 class Verdict:
-    """On one column: the R-hat and the autocorrelation that come nearest their limits, or pass
-    them.
-    """
+    """On one column: the R-hat and the autocorrelation that are worst against their limits."""
 
     rhat: float
     rhat_limit: float

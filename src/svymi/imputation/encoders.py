@@ -7,7 +7,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from scipy.special import ndtri
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, Ints
 from svymi.data.coding import Factor
 from svymi.data.columns import Column
 from svymi.data.splines import restricted_cubic
@@ -16,7 +16,9 @@ from svymi.errors import SvymiError
 Values: TypeAlias = Mapping[str, Floats]
 
 SPLINE_KNOTS = 5
-MOST_BINS, MOST_CODES = 12, 60
+# A number with few values is taken value by value, and one with more may still be a code. Either
+# way, and wherever else a value gets a parameter of its own, it needs some rows.
+FEW_VALUES, MOST_CODES, ROWS_A_PARAMETER = 10, 60, 10
 
 
 class Encoder(Protocol):
@@ -142,7 +144,7 @@ class Indicators(_OfOneColumn):
     """One for each group of values but the commonest. `edges` lie between the groups."""
 
     edges: Floats
-    groups: Floats
+    groups: Ints
     shares: Floats
 
     @classmethod
@@ -151,7 +153,7 @@ class Indicators(_OfOneColumn):
         starts = np.unique(observed)
         if len(starts) > most:
             starts = np.unique(
-                np.quantile(observed, np.arange(MOST_BINS) / MOST_BINS, method="lower")
+                np.quantile(observed, np.arange(FEW_VALUES) / FEW_VALUES, method="lower")
             )
         counts = np.bincount(np.searchsorted(starts[1:], observed, "right"))
         # By size, so that the model is the same however the groups are numbered.

@@ -1,6 +1,4 @@
-"""The features of a chain's current data, and the predictors that a column model reads from
-them.
-"""
+"""The features of a chain's current data, and the predictors that a model reads from them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -226,9 +224,7 @@ class Predictors:
 
     @property
     def is_stale(self) -> bool:
-        """Whether a predictor has been imputed again since the latest `matrix`, of these rows or of
-        some.
-        """
+        """Whether a predictor has been imputed again since the latest `matrix` was built."""
         built_at = max(self._built_at, self._taken[1]._built_at if self._taken else -1)
         return any(self._store.changed_at[name] > built_at for name in self.layout.columns)
 

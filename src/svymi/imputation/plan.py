@@ -15,7 +15,7 @@ from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.models.contract import ColumnModel, Shift
 
 # Sweeps between two imputations. Every parameter is drawn again within them.
-LEAST_SPACING = 4
+LEAST_SPACING = 5
 # What a model gets wrong, or leaves undrawn, matters in proportion to the share that it imputes.
 # Below this share it gets less room for terms, and its parameters are drawn less often.
 SHARE_FOR_FULL_EFFORT = 0.2
@@ -135,9 +135,7 @@ class Plan:
 
     @cached_property
     def kept(self) -> set[str]:
-        """The models whose matrices stay in memory between sweeps: those most used, as far as there
-        is room.
-        """
+        """The models whose matrices stay in memory between sweeps: the most used that fit."""
         names = sorted(self.targets, key=self.periods.__getitem__)
         room = (
             np.cumsum([self._width(name) * len(self.rows) for name in names]) <= MOST_FEATURES_KEPT

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -18,7 +18,7 @@ from svymi.parallel import progress_bar, run_tasks
 
 FEWEST_CHAINS, FEWEST_DRAWS_A_CHAIN = 4, 5
 WARM_UP = 7
-FEWEST_SWEEPS_JUDGED, MOST_SWEEPS_JUDGED = 20, 2000
+MOST_SWEEPS_JUDGED = 2000
 SECONDS_A_TASK = 10
 
 Cells: TypeAlias = dict[str, Floats]
@@ -59,7 +59,7 @@ class Chain:
     """
 
     state: ChainState
-    imputations: Sequence[int]
+    imputations: Ints
     draws: dict[int, list[Cells]] = field(default_factory=dict)
     traces: dict[str, ColumnTrace] = field(default_factory=dict)
 
@@ -89,7 +89,7 @@ def draw_imputations(
     """
     count = chain_count(m)
     draws = max(FEWEST_DRAWS_A_CHAIN, math.ceil(m / count))
-    first, thin = _first_schedule(plan, options, draws)
+    first, thin = max(_warm_up(plan), options.burn_in) + 1, max(LEAST_SPACING, options.thin)
     # Latest first and across chains, so that a small m is as far from the start as can be.
     chains = [
         Chain(
@@ -107,8 +107,8 @@ def draw_imputations(
         range(first, first + thin * draws, thin),
         sweep=options.sweep,
     )
-    tracers, runs, done = {name: Tracer(plan, name) for name in plan.filled}, [], 0
-    judged_from = first
+    tracers, runs = {name: Tracer(plan, name) for name in plan.filled}, list[ChainHistory]()
+    done, judged_from = 0, first
     with progress_bar("Imputing", 0, "sweep") as bar:
         while stage.names:
             bar.total += count * (stage.keep[-1] - done)
@@ -120,8 +120,7 @@ def draw_imputations(
                 stage.keep.step,
             )
             done, judged_from = stage.keep[-1], stage.keep[0]
-            # R-hat often fails by chance on so few sweeps, so the spacing doubles only the second
-            # time.
+            # R-hat often fails by chance on so few sweeps, so at first the spacing is not doubled.
             thin = stage.keep.step * (2 if stage.number else 1)
             slow = found.unconverged if thin * (draws - 1) <= MOST_SWEEPS_JUDGED else []
             names = stage.names if slow and options.sweep else _tied_to(plan, slow) & stage.names
@@ -151,13 +150,16 @@ def chain_count(m: int) -> int:
 
 def draw_pair(plan: Plan, settled: ChainHistory, rng: np.random.Generator) -> Cells:
     """Two imputations from one chain, with the spacing that a run on like data settled on."""
-    first = _first_schedule(plan, RunOptions(), 2)[0] + settled.thin
+    first = _warm_up(plan) + 1 + settled.thin
     stage = Stage(
         frozenset([*plan.targets, *plan.filled]),
         range(first, first + 2 * settled.thin, settled.thin),
     )
     draws = advance(
-        plan, Chain(start_chain(plan, rng), [0, 0]), stage, range(1, stage.keep[-1] + 1)
+        plan,
+        Chain(start_chain(plan, rng), np.zeros(2, dtype=int)),
+        stage,
+        range(1, stage.keep[-1] + 1),
     ).draws
     return {name: np.stack([each[-1][name] for each in draws.values()]) for name in plan.filled}
 
@@ -177,9 +179,10 @@ def advance(plan: Plan, chain: Chain, stage: Stage, sweeps: range) -> Chain:
                 chain.imputations[place],
                 {name: cells for name, cells in earlier.items() if name not in stage.names},
             )
-        stage.sweep(sampler) if stage.sweep else sampler.sweep(
-            number, stage.names, stage.number > 1
-        )
+        if stage.sweep:
+            stage.sweep(sampler)
+        else:
+            sampler.sweep(number, stage.names, thorough=stage.number > 1)
         for name, tracer in tracers.items():
             tracer.record(state, traces[name])
         if number in stage.keep:
@@ -192,14 +195,10 @@ def advance(plan: Plan, chain: Chain, stage: Stage, sweeps: range) -> Chain:
     )
 
 
-def _first_schedule(plan: Plan, options: RunOptions, draws: int) -> tuple[int, int]:
-    """The first kept sweep and the spacing. A draw that is guided by an outcome travels slowly."""
-    warm_up = WARM_UP * (
-        1 + any(target.outcomes for target in plan.targets.values()) * (not plan.background)
-    )
-    return max(warm_up, options.burn_in) + 1, max(
-        LEAST_SPACING, math.ceil(FEWEST_SWEEPS_JUDGED / (draws - 1)), options.thin
-    )
+def _warm_up(plan: Plan) -> int:
+    """A draw that is guided by an outcome travels slowly from a random start."""
+    is_guided = any(target.outcomes for target in plan.targets.values())
+    return 2 * WARM_UP if is_guided and not plan.background else WARM_UP
 
 
 def _advance_all(

@@ -11,18 +11,17 @@ from svymi.imputation.constraints import Constraint
 from svymi.imputation.encoders import Values
 from svymi.imputation.features import Candidates, FeatureStore, Layout, Predictors
 from svymi.imputation.gates import Evidence, revealing_gates
+from svymi.imputation.mixed.metropolis import CANDIDATES
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.scale import shifted
 from svymi.imputation.plan import Plan, Target, by_unit
 
-PROPOSALS = 8
 # A draw that breaks a rule is made again this many times before observed values are tried.
 REDRAWS = 30
-SWEEPS_AFTER_A_SHIFT = 3
-# Cross-products cost more than all the rest, so after the first sweeps a model's parameters are
-# drawn several times from the same imputations of its predictors. Its own draws always use the
-# latest.
-FIRST_SWEEPS, SWEEPS_HELD = 3, 3
+# The sweeps that the columns need to adjust to one another after a start or a shift. From then on
+# a model's parameters are drawn this many times from the same imputations of its predictors, since
+# cross-products cost more than all the rest. Its own draws always use the latest.
+SETTLING_SWEEPS = 3
 
 
 @dataclass
@@ -34,12 +33,25 @@ class ChainState:
     imputed: dict[str, Floats]
 
 
+@dataclass(frozen=True)
+class _Training:
+    """What a model was last fitted to, and in which sweep."""
+
+    predictors: Predictors
+    values: Floats
+    sweep: int
+
+    def may_be_held(self, sweep: int) -> bool:
+        is_recent = 0 < sweep < self.sweep + SETTLING_SWEEPS
+        return is_recent and self.predictors.is_kept and self.predictors.is_stale
+
+
 class Sampler:
     def __init__(self, plan: Plan, state: ChainState) -> None:
         self.plan, self.state = plan, state
         self.values = completed_values(plan, state.imputed)
         self._store = FeatureStore(plan.columns, self.values)
-        self._training: dict[tuple[str, int], tuple[Predictors, Floats, int]] = {}
+        self._training: dict[tuple[str, int], _Training] = {}
         self._predictors: dict[tuple[str, int, str], Predictors] = {}
         self._gates = {
             n: revealing_gates(plan.gates.values(), n, t.missing) for n, t in plan.targets.items()
@@ -48,40 +60,34 @@ class Sampler:
         self._constraints = {name: self._constraints_on(name) for name in plan.targets}
 
     def sweep(self, number: int, names: Collection[str], thorough: bool) -> None:
-        """Visit some columns.
-
-        Unless `thorough`, a model looks at its rows only as its period says.
-        """
+        """Visit some columns. Unless `thorough`, a model reads its rows only once in its period."""
         for name, target in self.plan.targets.items():
-            if name in names:
-                quick = target.can_redraw and number > FIRST_SWEEPS
-                self.draw_parameters(
-                    name,
-                    number * quick,
-                    bool(quick and not thorough and number % self.plan.periods[name]),
-                )
-                if len(target.missing):
-                    self.store(name, self.draw_values(name))
+            if name not in names:
+                continue
+            if not (target.can_redraw and number > SETTLING_SWEEPS):
+                self.draw_parameters(name)
+            else:
+                without_rows = not thorough and number % self.plan.periods[name] > 0
+                self.draw_parameters(name, number, without_rows)
+            if len(target.missing):
+                self.store(name, self.draw_values(name))
 
     def draw_parameters(self, name: str, sweep: int = 0, without_rows: bool = False) -> None:
+        """Given the number of the `sweep`, it may use predictors from a few sweeps ago."""
         for place, model in enumerate(self.state.models[name]):
             if not self._is_used(self.plan.targets[name], place):
                 continue
-            predictors, values, since = self._training.get((name, place), (None, None, 0))
-            if predictors is not None and without_rows:
+            last = self._training.get((name, place))
+            if last and without_rows:
                 model.redraw(self.state.rng)
                 continue
-            held = (
-                predictors is not None
-                and 0 < sweep < since + SWEEPS_HELD
-                and predictors.is_kept
-                and predictors.is_stale
-            )
-            if predictors is None or values is None or not held:
-                predictors, values = self.training(name, place)
-                self._training[name, place] = predictors, values, sweep or FIRST_SWEEPS
-            predictors.is_held = held
-            model.update(predictors, values, self.state.rng)
+            if last and last.may_be_held(sweep):
+                last.predictors.is_held = True
+            else:
+                last = _Training(*self.training(name, place), max(sweep, SETTLING_SWEEPS))
+                self._training[name, place] = last
+                last.predictors.is_held = False
+            model.update(last.predictors, last.values, self.state.rng)
 
     def training(self, name: str, place: int = 0) -> tuple[Predictors, Floats]:
         """The predictors and the values that one of a column's models is fitted to."""
@@ -167,8 +173,7 @@ class Sampler:
             self._store.write(name, self.plan.missing[name], self.state.imputed[name])
 
     def scenarios(self) -> Iterator[dict[str, Floats]]:
-        """The present imputations under each of the plan's scenarios, all from the same random
-        numbers.
+        """The present imputations under each of the plan's scenarios, from the same random numbers.
 
         A shifted column is drawn at the present parameters, and then the others given it. The chain
         goes on from the unshifted values, which keeps a shift out of the parameters: there it would
@@ -182,7 +187,7 @@ class Sampler:
                 state.rng, self._shifts = np.random.default_rng(seed), shifts
                 for name in [
                     *filter(shifts.__contains__, names),
-                    *[n for n in names if n not in shifts] * SWEEPS_AFTER_A_SHIFT,
+                    *[n for n in names if n not in shifts] * SETTLING_SWEEPS,
                 ]:
                     self.store(name, self.draw_values(name))
             self._require_constraints_kept()
@@ -288,7 +293,7 @@ class Sampler:
 
         With the current value among the candidates this leaves the exact conditional invariant.
         """
-        name, rng, copies = target.name, self.state.rng, PROPOSALS + 1
+        name, rng, copies = target.name, self.state.rng, CANDIDATES
         model = self.state.models[name][place]
         proposer = model.widened() if target.outcomes else model
         use = "drawing" if len(units) == target.conditionals[place].units.sum() else ""
@@ -322,16 +327,8 @@ class Sampler:
         if isinstance(shift := self._shifts.get(name), Mapping):
             scores += sum(amount * (proposed == level) for level, amount in shift.items())
         elif shift is not None:
-            proposed = shifted(
-                proposed,
-                shift,
-                np.unique(
-                    np.append(
-                        self.plan.observed[name][~np.isnan(self.plan.observed[name])], proposed
-                    )
-                ),
-                rng,
-            )
+            support = np.unique(np.append(self.plan.observed[name], proposed))
+            proposed = shifted(proposed, shift, support[~np.isnan(support)], rng)
         if self._constraints[name]:
             scores[~self._allowed(target, np.tile(units, copies), proposed)] -= 1e9
         return proposed.reshape(copies, -1)[

@@ -9,8 +9,8 @@ from scipy.linalg import block_diag, eigh
 
 from svymi.arrays import Floats, Ints
 
-# With no more features than this, every column predicts every other.
-MOST_MAIN_FEATURES = 100
+# A model has room for this many main effects' features, and for as many shrunken ones.
+MOST_FEATURES = 100
 # Columns that explain this share of what the others leave keep each other from moving.
 PARTNERS_SHARE, PARTNER_SHARE = 0.5, 0.2
 
@@ -70,7 +70,7 @@ def best_predictors(
     """By forward selection, for as long as a column explains more than twice what chance would."""
     fit, chosen = PartialFit(features, response), [name for name in features if name in required]
     fit.add(chosen)
-    left, room = [name for name in features if name not in required], MOST_MAIN_FEATURES * 2 // 3
+    left, room = [name for name in features if name not in required], MOST_FEATURES * 2 // 3
     while left and room > 0:
         widths = np.array([len(features[name]) for name in left])
         excess = (

@@ -19,7 +19,7 @@ def start_chain(
 ) -> ChainState:
     """Fill each missing cell with its `earlier` imputation, or with an observed value at random."""
     drawn = [name for name in plan.filled if name in plan.targets]
-    donors = {name: (values := plan.observed[name])[~np.isnan(values)] for name in drawn}
+    donors = {name: plan.observed[name][~np.isnan(plan.observed[name])] for name in drawn}
     imputed = {}
     for name in drawn:
         target = plan.targets[name]

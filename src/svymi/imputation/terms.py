@@ -1,6 +1,4 @@
-"""The terms of the columns' models: those that the design and the analyses need, and optional
-ones.
-"""
+"""The terms of the columns' models: those that design and analyses need, and optional ones."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,6 +14,7 @@ from svymi.data.rows import AnalysedRows
 from svymi.errors import SvymiError
 from svymi.imputation.encoders import (
     MOST_CODES,
+    ROWS_A_PARAMETER,
     Encoder,
     Indicators,
     Linear,
@@ -27,16 +26,17 @@ from svymi.imputation.encoders import (
 )
 from svymi.imputation.features import Layout, Term, columns_of, width_of
 from svymi.imputation.groups import GROUP_WEIGHT, WEIGHT
-from svymi.imputation.models.build import OptionalTerms
+from svymi.imputation.mixed.regression import EFFECT_PRIOR_SD
 from svymi.imputation.models.outline import has_few_values
+from svymi.imputation.models.term_choice import PROBIT_PRIOR_SD, OptionalTerms
 from svymi.imputation.plan import SHARE_FOR_FULL_EFFORT
+from svymi.imputation.screening import MOST_FEATURES
 from svymi.imputation.specification import Specification
 
 MAX_DECLARED_FEATURES = 1500
-MOST_SHRUNKEN_FEATURES, ROWS_FOR_FULL_EFFORT = 100, 8000
-# Normal priors, in residual SDs: wide for a slope, narrower where a cell may hold no data, and
-# narrower still for a group's size, which only refines the model.
-SLOPE_PRIOR_SD, CELL_PRIOR_SD, GROUP_WEIGHT_PRIOR_SD = 10.0, 2.5, 1.0
+ROWS_FOR_FULL_EFFORT = 8000
+# A slope's normal prior, in residual SDs.
+SLOPE_PRIOR_SD = 10.0
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class ColumnEncoders:
         straight = (line,) if look_normal(observed) else (line, NormalScore.of(name, observed))
         sample = observed[:: len(observed) // 20_000 + 1]
         spline = Spline.parts(straight[-1], sample)
-        steps = Indicators.of(name, sample, min(MOST_CODES, len(sample) / 10))
-        curves = (*spline, *[steps] * bool(steps.width))
+        steps = Indicators.of(name, sample, min(MOST_CODES, len(sample) / ROWS_A_PARAMETER))
+        curves: tuple[Encoder, ...] = (*spline, steps) if steps.width else (*spline,)
         if name == WEIGHT:
             # It is the weight itself that an estimate multiplies the residuals by.
             return cls((line,), (*straight[1:], *curves), (line,))
@@ -117,9 +117,7 @@ class Terms:
             )
 
     def layout(self, predictors: Collection[str], terms: Iterable[Term] | None = None) -> Layout:
-        """The main effects of some columns and the required terms among them, or just some
-        terms.
-        """
+        """The main effects of some columns and the required terms among them, or just `terms`."""
         if terms is None:
             mains = (
                 (e,)
@@ -139,7 +137,7 @@ class Terms:
             share_imputed / SHARE_FOR_FULL_EFFORT,
             np.sqrt(ROWS_FOR_FULL_EFFORT / len(self._columns[WEIGHT].values)),
         )
-        room = int(MOST_SHRUNKEN_FEATURES * np.clip(effort, 1 / 3, 1))
+        room = int(MOST_FEATURES * np.clip(effort, 1 / 3, 1))
         return OptionalTerms(
             [e for c in each for e in c.curves], [e for c in each for e in c.crossable], room
         )
@@ -176,8 +174,9 @@ class Terms:
 
 def _prior_sd(term: Term) -> float:
     if term[0].columns[0].startswith(GROUP_WEIGHT):
-        return GROUP_WEIGHT_PRIOR_SD
-    return CELL_PRIOR_SD if len(term) > 1 or isinstance(term[0], Indicators) else SLOPE_PRIOR_SD
+        # A group's size stands in for part of its effect.
+        return EFFECT_PRIOR_SD
+    return PROBIT_PRIOR_SD if len(term) > 1 or isinstance(term[0], Indicators) else SLOPE_PRIOR_SD
 
 
 def _distinct(terms: Iterable[Term]) -> list[Term]:

@@ -97,7 +97,7 @@ class Covariance:
         by_level = [totals]
         for level, firsts in zip(self.levels[:-1], self.hierarchy.first_children, strict=False):
             by_level.append(np.add.reduceat(level.kept * by_level[-1], firsts))
-        effects = np.zeros(1)
+        effects: Floats = np.zeros(1)
         for place in reversed(range(len(self.levels))):
             level = self.levels[place]
             effects = level.kept * (
@@ -108,9 +108,7 @@ class Covariance:
         return effects
 
     def reduction(self, sums: Floats) -> Floats:
-        """What to take from MᵀM to get MᵀV⁻¹M, for cluster sums of M's columns, in their
-        precision.
-        """
+        """What to take from MᵀM to get MᵀV⁻¹M, given the cluster sums of M's columns."""
         parts = [sums[:0]]
         for level, summing in zip(self.levels, self.hierarchy.summing, strict=True):
             parts.append(np.sqrt(level.variance * level.kept, dtype=sums.dtype)[:, None] * sums)

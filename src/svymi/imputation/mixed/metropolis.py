@@ -6,7 +6,8 @@ import numpy as np
 
 from svymi.arrays import Floats
 
-CANDIDATES = 6
+# Wherever a step chooses among the current value and fresh proposals, it has this many in all.
+CANDIDATES = 8
 
 
 def metropolis_step(

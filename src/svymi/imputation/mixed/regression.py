@@ -15,7 +15,7 @@ from svymi.imputation.mixed.shrinkage import Priors
 
 # Each level's SD has a half-normal prior with this scale, in residual SDs.
 EFFECT_PRIOR_SD = 1.5
-FIRST_STEPS = 8
+STARTING_STEPS = 8
 
 
 @dataclass
@@ -54,11 +54,8 @@ class NestedRegression:
         uncertainty: Floats,
         overrelaxation: float = 1,
     ) -> None:
-        self.priors, self.coefficients, self.overrelaxation = (
-            priors,
-            start.astype(float),
-            overrelaxation,
-        )
+        self.priors, self.overrelaxation = priors, overrelaxation
+        self.coefficients: Floats = start.astype(float)
         self.effect_sds: Floats = np.zeros(0)
         self.effects, self._uncertainty = effects, uncertainty
         self._slope_on_parent = 0.0
@@ -108,46 +105,25 @@ class NestedRegression:
                 self._draw_effect_sds(rows, totals + own * rows.counts, rng)
             self._posterior = self._factored(rows)
         moments = rows.features @ rows.weigh(errors).astype(np.float32, copy=False)
-        self._posterior.moments, self._posterior.totals = (
-            moments[self.priors.features].astype(float),
-            totals,
-        )
+        self._posterior.moments = moments[self.priors.features].astype(float)
+        self._posterior.totals = totals
         self.redraw(rng, parent, self.overrelaxation)
 
     def redraw(self, rng: np.random.Generator, parent: Floats | None, overshoot: float = 1) -> None:
-        """Draw β and the effects from what the last `update` saw.
-
-        It needs no pass over the rows.
-        """
+        """Draw β and the effects from what the last `update` saw, with no pass over the rows."""
         known, features = self._posterior, self.priors.features
         assert known is not None
-        covariance, counts, gradient = (
-            known.covariance,
-            known.counts,
-            known.moments - self.priors.precisions * self.coefficients[features],
-        )
+        covariance, counts = known.covariance, known.counts
+        gradient = known.moments - self.priors.precisions * self.coefficients[features]
         if len(self.effects):
-            totals, inherited = known.totals + counts * self.effects, 0.0 * counts
-            if parent is not None:
-                # Its slope is of order 1, and has a standard normal prior.
-                parent = _centred(parent, counts)
-                whitened = parent - covariance.effects(parent * counts)
-                precision = whitened @ (parent * counts) + 1
-                self._slope_on_parent = (
-                    whitened @ totals / precision + rng.standard_normal() / np.sqrt(precision)
-                )
-                inherited = self._slope_on_parent * parent
-                totals -= inherited * counts
-            gradient -= (inherited + covariance.effects(totals) - self.effects).astype(
-                np.float32
-            ) @ known.sums
-        noise = np.sqrt(overshoot * (2 - overshoot)) * rng.standard_normal(len(features))
-        step = lapack.dtrtrs(
-            known.root,
-            overshoot * lapack.dtrtrs(known.root, gradient, lower=True)[0] + noise,
-            lower=True,
-            trans=True,
-        )[0]
+            totals = known.totals + counts * self.effects
+            inherited = self._inherited(_centred(parent, counts), totals, known, rng)
+            totals -= inherited * counts
+            towards_mean = inherited + covariance.effects(totals) - self.effects
+            gradient -= towards_mean.astype(np.float32) @ known.sums
+        whitened = overshoot * lapack.dtrtrs(known.root, gradient, lower=True)[0]
+        whitened += np.sqrt(overshoot * (2 - overshoot)) * rng.standard_normal(len(features))
+        step = lapack.dtrtrs(known.root, whitened, lower=True, trans=True)[0]
         self.coefficients[features] += step
         known.moments -= known.gram @ step.astype(np.float32)
         if len(self.effects):
@@ -156,9 +132,19 @@ class NestedRegression:
             known.moments -= (self.effects - before).astype(np.float32) @ known.sums
             known.totals = known.totals - change - counts * (self.effects - before)
 
+    def _inherited(
+        self, parent: Floats, totals: Floats, known: _Posterior, rng: np.random.Generator
+    ) -> Floats:
+        """Draw the part of each effect that the step before predicts. Its slope is N(0, 1)."""
+        if parent.any():
+            whitened = parent - known.covariance.effects(parent * known.counts)
+            precision = whitened @ (parent * known.counts) + 1
+            mean = whitened @ totals / precision
+            self._slope_on_parent = mean + rng.standard_normal() / np.sqrt(precision)
+        return self._slope_on_parent * parent
+
     def rescale(self, errors: Floats, rng: np.random.Generator, thresholds: int = 0) -> float:
-        """Draw the priors' variances, and then a factor for the response and every parameter at
-        once.
+        """Draw the priors' variances, then one factor for the response and every parameter.
 
         For a normal response this is the draw of σ. For a latent one it is the parameter expansion
         of Liu and Wu (1999), which speeds mixing; some `thresholds` scale with it.
@@ -176,10 +162,8 @@ class NestedRegression:
         return factor
 
     def _factored(self, rows: Rows) -> _Posterior:
-        features, covariance = (
-            self.priors.features,
-            Covariance(rows.hierarchy, self.effect_sds**2, rows.counts),
-        )
+        features = self.priors.features
+        covariance = Covariance(rows.hierarchy, self.effect_sds**2, rows.counts)
         sums = rows.sums.take(features, axis=1)
         gram = rows.gram.take(features, axis=0).take(features, axis=1)
         information = gram.astype(float)
@@ -205,10 +189,8 @@ class NestedRegression:
             groups.append(np.count_nonzero(counts))
             counts = np.add.reduceat(counts, firsts)
         sizes = np.array([*groups, 1.0])
-        noise, degrees = (
-            np.sqrt(sizes[:-1] / len(rows.cluster)),
-            np.maximum(sizes[:-1] - sizes[1:], 1),
-        )
+        noise = np.sqrt(sizes[:-1] / len(rows.cluster))
+        degrees = np.maximum(sizes[:-1] - sizes[1:], 1)
 
         def log_posterior(candidates: Floats) -> Floats:
             variances = (noise * np.sinh(candidates)) ** 2
@@ -221,10 +203,8 @@ class NestedRegression:
         powers = [rng.uniform(-0.5, -0.25, len(noise))]
         if not len(self.effect_sds):
             # A chain starts anywhere, and comes into the posterior's range by shortening strides.
-            self.effect_sds, powers = (
-                rng.uniform(0.05, 0.6, len(noise)),
-                [*np.linspace(0, -0.3, FIRST_STEPS)[:, None]],
-            )
+            self.effect_sds = rng.uniform(0.05, 0.6, len(noise))
+            powers = [*np.linspace(0, -0.3, STARTING_STEPS)[:, None]]
         place = np.arcsinh(self.effect_sds / noise)
         for power in powers:
             place = metropolis_step(place, 0.7 * degrees**power, log_posterior, rng)

@@ -74,7 +74,7 @@ class SortedRows:
                 self.features(first, end),
                 span.cluster,
                 self.hierarchy,
-                sum(grams),
+                np.sum(grams, axis=0),
                 own,
                 span.counts,
             )
@@ -82,10 +82,8 @@ class SortedRows:
 
     def weighted(self, answer: int, precisions: Floats) -> Rows:
         """Those of one answer, each with its own residual variance."""
-        span, (gram, sums) = (
-            self._span(answer, answer + 1),
-            self._of_answer(answer, np.sqrt(precisions, dtype=np.float32)),
-        )
+        span = self._span(answer, answer + 1)
+        gram, sums = self._of_answer(answer, np.sqrt(precisions, dtype=np.float32))
         counts = np.bincount(span.cluster, precisions, len(span.counts)).astype(float)
         return Rows(
             self.features(answer, answer + 1),
@@ -102,26 +100,24 @@ class SortedRows:
 
     def _of_answer(self, answer: int, roots: Floats | None = None) -> tuple[Floats, Floats]:
         """XᵀX, and the sums of X over each run of rows in one cluster."""
-        runs = (
-            self._runs[self._first_runs[answer] : self._first_runs[answer + 1]]
-            - self.starts[answer]
-        )
+        first, end = self._first_runs[answer : answer + 2]
+        runs = self._runs[first:end] - self.starts[answer]
         features, varying = self.features(answer, answer + 1), self._varying
+        no_sums = np.zeros((len(runs), len(features)), np.float32)
+        if not len(runs):
+            return no_sums.T @ no_sums, no_sums
         scaled = features[varying] if roots is None else features[varying] * roots
         products = scaled @ scaled.T
-        if not (self.hierarchy.names and len(runs)):
-            return products if len(runs) else np.zeros((len(features),) * 2, np.float32), np.zeros(
-                (len(runs), len(features)), np.float32
-            )
+        if not self.hierarchy.names:
+            return products, no_sums
+        if roots is None:
+            sizes = np.diff(runs, append=features.shape[1])
+        else:
+            sizes = np.add.reduceat(roots * roots, runs)
+            scaled *= roots
         firsts = features.take(runs, axis=1)
-        sums = firsts * (
-            np.diff(runs, append=features.shape[1])
-            if roots is None
-            else np.add.reduceat(roots * roots, runs)
-        ).astype(np.float32)
-        sums[varying] = np.add.reduceat(
-            scaled if roots is None else np.multiply(scaled, roots, out=scaled), runs, axis=1
-        )
+        sums = firsts * sizes.astype(np.float32)
+        sums[varying] = np.add.reduceat(scaled, runs, axis=1)
         # A feature that is constant in a run has its products with the others in their sums.
         gram = np.empty((len(features),) * 2, dtype=np.float32)
         for constant in (slice(varying.start), slice(varying.stop, None)):

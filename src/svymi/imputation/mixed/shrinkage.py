@@ -11,6 +11,11 @@ from svymi.arrays import Floats, Ints
 SHRUNKEN_SD_SCALE = 0.25
 
 
+def plausible_sds() -> Floats:
+    """A grid over the bulk of that prior, on which a term's Bayes factor is averaged."""
+    return SHRUNKEN_SD_SCALE * 2.5 ** np.arange(-3, 2, dtype=np.float32)
+
+
 @dataclass(frozen=True)
 class ShrunkenGroup:
     """The features of one term, and a first guess at the SD of their coefficients."""

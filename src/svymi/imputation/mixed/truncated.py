@@ -10,9 +10,8 @@ from scipy.special import ndtr, ndtri
 
 from svymi.arrays import Floats
 
-SMALLEST = 1e-300
-# The table for `draw_below` has limits in this range and step, and a column for each random byte.
-FARTHEST_LIMIT, STEPS_IN_AN_SD = 6, 32
+# The table for `draw_below` has a row for each of these limits, and a column for each random byte.
+TABLED_LIMITS = np.linspace(-6, 6, 385)
 
 
 def draw_below(upper: Floats, rng: np.random.Generator) -> Floats:
@@ -21,20 +20,18 @@ def draw_below(upper: Floats, rng: np.random.Generator) -> Floats:
     Each is the mean of one of 256 equally likely slices, so that a sum of them has the right mean
     and all but 0.2% of the variance.
     """
-    inside = upper.clip(-FARTHEST_LIMIT, FARTHEST_LIMIT)
-    places = (inside * STEPS_IN_AN_SD + (FARTHEST_LIMIT * STEPS_IN_AN_SD + 0.5)).astype(np.intp)
+    farthest, step = float(TABLED_LIMITS[-1]), float(TABLED_LIMITS[1] - TABLED_LIMITS[0])
+    inside = upper.clip(-farthest, farthest)
+    places = (inside * (1 / step) + len(TABLED_LIMITS) / 2).astype(np.intp)
     places <<= 8
     places += rng.bit_generator.random_raw(len(upper) // 8 + 1).view(np.uint8)[: len(upper)]
     draws = _slice_means().take(places, mode="clip")
-    return (
-        draws + np.minimum(upper - inside, 0) if upper.min(initial=0) < -FARTHEST_LIMIT else draws
-    )
+    return draws + np.minimum(upper - inside, 0) if upper.min(initial=0) < -farthest else draws
 
 
 @cache
 def _slice_means() -> Floats:
-    limits = np.linspace(-FARTHEST_LIMIT, FARTHEST_LIMIT, 2 * FARTHEST_LIMIT * STEPS_IN_AN_SD + 1)
-    chances = ndtr(limits)[:, None] * np.linspace(0, 1, 257)
+    chances = ndtr(TABLED_LIMITS)[:, None] * np.linspace(0, 1, 257)
     density = np.exp(-(ndtri(chances) ** 2) / 2) / np.sqrt(2 * np.pi)
     return (-np.diff(density) / np.diff(chances)).astype(np.float32).ravel()
 
@@ -43,12 +40,12 @@ def draw_between(lower: Floats, upper: Floats, rng: np.random.Generator) -> Floa
     side, near, far = _in_left_tail(lower, upper)
     floor = ndtr(far)
     chance = floor + (ndtr(near) - floor) * rng.random(len(floor))
-    return side * np.clip(ndtri(np.clip(chance, SMALLEST, 1 - 1e-16)), far, near)
+    return side * np.clip(ndtri(np.clip(chance, np.finfo(float).tiny, 1 - 1e-16)), far, near)
 
 
 def log_chance_between(lower: Floats, upper: Floats) -> Floats:
     _, near, far = _in_left_tail(lower, upper)
-    return np.log(np.maximum(ndtr(near) - ndtr(far), SMALLEST))
+    return np.log(np.maximum(ndtr(near) - ndtr(far), np.finfo(float).tiny))
 
 
 def _in_left_tail(lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:

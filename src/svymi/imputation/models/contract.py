@@ -58,7 +58,7 @@ class ColumnModel(Protocol):
 
         Where few cells are missing, it then stands in for most calls of `update`.
         """
-        raise NotImplementedError
+        return
 
     def log_likelihood(self, predictors: Predictors, values: Floats) -> Floats:
         """Optional: each value's log density, up to a term that depends on the value alone.
@@ -68,13 +68,10 @@ class ColumnModel(Protocol):
         """
         raise SvymiError(
             f"{self.name} has no log_likelihood, so it cannot serve the outcome of an analysis "
-            "with "
-            "an incomplete variable in an interaction or a non-linear term.",
+            "with an incomplete variable in an interaction or a non-linear term.",
             "Leave that outcome to the built-in model, or pass strict=False.",
         )
 
     def widened(self) -> "ColumnModel":
-        """Optional: the model with a wider spread, to propose values for rows with extreme
-        outcomes.
-        """
+        """Optional: the model with a wider spread, to propose values for extreme rows."""
         return self

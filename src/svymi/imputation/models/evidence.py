@@ -12,14 +12,13 @@ from scipy.special import expit, logsumexp, softmax
 
 from svymi.arrays import Floats, Ints
 from svymi.imputation.mixed.hierarchy import Covariance, Hierarchy, marginal_terms
+from svymi.imputation.mixed.regression import STARTING_STEPS
+from svymi.imputation.mixed.shrinkage import plausible_sds
 
-# The SDs of a term's coefficients over which its Bayes factor is averaged, in residual SDs.
-PLAUSIBLE_SDS = np.array([0.015, 0.04, 0.1, 0.25, 0.6], dtype=np.float32)
 # The clusters' effects get at least this variance here, which keeps them out of the terms.
 LEAST_EFFECT_VARIANCE = 0.1
 LEAST_CHANCE, LEAST_LOG_BAYES_FACTOR = 0.01, -1.0
 LOGIT_OVER_PROBIT = 1.75
-STARTING_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,11 @@ def cluster_start(
     That is a factor √(1 + Στ²) for its coefficients, and each effect's mean and SD, by penalised
     quasi-likelihood. A chain of latent values would take dozens of sweeps to find them.
     """
-    depth, effects = len(hierarchy.names), np.zeros(hierarchy.cluster_count)
-    changes, variances, factor = (
-        np.vstack([np.zeros(depth), np.eye(depth), -np.eye(depth)]),
-        np.full(depth, 0.05),
-        1.0,
-    )
+    if not (depth := len(hierarchy.names)):
+        return 1.0, np.zeros(0), np.zeros(0)
+    effects, variances, factor = np.zeros(hierarchy.cluster_count), np.full(depth, 0.05), 1.0
+    # Each level's variance is tried as it is, larger and smaller, by ever shorter steps.
+    changes = np.vstack([np.zeros(depth), np.eye(depth), -np.eye(depth)])
     for step in np.geomspace(4, 1.3, STARTING_STEPS):
         own = effects.astype(np.float32)[cluster]
         scores, weights = (
@@ -66,7 +64,7 @@ def cluster_start(
             if fit.step is None
             else _step_terms(fit.step[0], factor * fit.step[1] + own)
         )
-        counts = np.bincount(cluster, weights, len(effects))
+        counts = np.bincount(cluster, weights, len(effects)).astype(float)
         totals = np.bincount(cluster, scores, len(effects)) + counts * effects
         log_determinant, explained = marginal_terms(
             hierarchy, variances * step**changes, counts, totals
@@ -137,11 +135,8 @@ def support(
     """
     crossed = fitted @ (features * fit.weights).T
     information = np.square(features) @ fit.weights
-    information = np.maximum(
-        information
-        - np.vecdot(crossed, cho_solve(fit.factor, crossed, check_finite=False), axis=0),
-        1e-3 * information,
-    )
+    explained = np.sum(crossed * cho_solve(fit.factor, crossed, check_finite=False), axis=0)
+    information = np.maximum(information - explained, 1e-3 * information)
     evidence = _log_bayes_factors(features @ fit.scores, information)
     return _averaged(np.add.reduceat(evidence, _starts(widths), axis=1))
 
@@ -176,18 +171,15 @@ def worth_keeping(log_bayes_factors: Floats) -> list[int]:
 
 
 def _log_bayes_factors(score: Floats, information: Floats) -> Floats:
-    """Of one coefficient that is normal around zero with each of the plausible SDs, against
-    zero.
-    """
-    variances = np.square(PLAUSIBLE_SDS).reshape(-1, *[1] * score.ndim)
+    """Of a coefficient that is normal with each of the plausible SDs, against its being zero."""
+    variances = np.square(plausible_sds()).reshape(-1, *[1] * score.ndim)
     gain = 1 + variances * information
     return (variances * score**2 / gain - np.log(gain)) / 2
 
 
 def _averaged(evidence: Floats) -> tuple[Floats, Floats]:
-    return logsumexp(evidence, axis=0) - np.log(len(evidence)), PLAUSIBLE_SDS[
-        evidence.argmax(axis=0)
-    ]
+    likeliest = plausible_sds()[evidence.argmax(axis=0)]
+    return logsumexp(evidence, axis=0) - np.log(len(evidence)), likeliest
 
 
 def _starts(widths: Sequence[int]) -> Ints:

@@ -87,9 +87,7 @@ class NestedModel(ColumnModel):
 
     @property
     def reported_coefficients(self) -> list[Floats]:
-        """Each step's, on the probit or the latent scale; those of a linear model in its column's
-        units.
-        """
+        """Each step's on its latent scale, but a linear model's in its column's units."""
         found = [regression.coefficients for regression in self.regressions]
         if self.amount and isinstance(scale := self.amount.scale, LinearScale):
             found[-1] = scale.unit * found[-1] + scale.centre * (np.arange(len(found[-1])) == 0)
@@ -195,9 +193,7 @@ class NestedModel(ColumnModel):
         return total
 
     def _effects(self, step: int | None) -> Floats | None:
-        """A cluster that sends many rows one way differs, in those rows, from one that sends
-        few.
-        """
+        """A cluster that sends many rows one way differs in them from one that sends few."""
         return None if step is None else self.probits[step].effects
 
     def _linear(self, predictors: Predictors) -> tuple[Floats, Floats]:

@@ -8,16 +8,15 @@ from scipy.special import ndtri
 from svymi.arrays import Floats, Ints, summing_matrix
 from svymi.data.columns import Column
 from svymi.errors import SvymiError
-from svymi.imputation.encoders import MOST_CODES
+from svymi.imputation.encoders import FEW_VALUES, MOST_CODES, ROWS_A_PARAMETER
+from svymi.imputation.features import Predictors
 from svymi.imputation.models.nested import Split, Tree
 
-# A number with up to this many values, each about this common, is taken value by value.
-MOST_VALUES_AS_LEVELS = ROWS_A_LEVEL = 10
 LEAST_HEAP_SHARE = 0.1
 
 
 def has_few_values(observed: Floats) -> bool:
-    most = min(MOST_VALUES_AS_LEVELS, max(len(observed) / ROWS_A_LEVEL, 2))
+    most = min(FEW_VALUES, max(len(observed) / ROWS_A_PARAMETER, 2))
     return all(len(np.unique(part)) <= most for part in (observed[:200], observed))
 
 
@@ -25,13 +24,11 @@ def outline(
     column: Column,
     observed: Floats,
     values: Floats,
-    whitened: Floats,
-    cluster: Ints,
+    predictors: Predictors,
     method: str | None,
 ) -> Tree:
-    """`values` are some of the `observed`, and `whitened` has their uncorrelated, scaled
-    predictors.
-    """
+    """`values` are those of the `observed` that belong to the rows of `predictors`."""
+    whitened, cluster = _whitened(predictors.matrix.T), predictors.cluster
     distinct, counts = np.unique(observed, return_counts=True)
     if not column.is_numeric and method in ("normal", "two_part"):
         raise SvymiError(f"method={method!r} is for numbers, but {column.name!r} holds categories.")
@@ -41,7 +38,9 @@ def outline(
         or method == "categorical"
         or (certain and not method)
     )
-    if by_value or (not method and len(distinct) <= min(MOST_CODES, len(observed) / ROWS_A_LEVEL)):
+    if by_value or (
+        not method and len(distinct) <= min(MOST_CODES, len(observed) / ROWS_A_PARAMETER)
+    ):
         codes = np.searchsorted(distinct, values).clip(max=len(distinct) - 1)
         sizes = np.bincount(codes, minlength=len(distinct)) + 0.5
         means = summing_matrix(codes, len(distinct)) @ whitened / sizes[:, None]
@@ -72,9 +71,7 @@ def _heaps(counts: Ints, forced: bool) -> list[int]:
 
 
 def _within(values: Floats, cluster: Ints) -> Floats:
-    """Less their clusters' means: a cluster's habit of rounding to one value is no sign of a
-    code.
-    """
+    """Less their clusters' means, as a cluster's habit of rounding is no sign of a code."""
     summing = summing_matrix(cluster, cluster.max() + 1, np.float32)
     return values - (summing @ values / summing.sum(axis=1).clip(1)[:, None])[cluster]
 
@@ -134,3 +131,11 @@ def _with_parents(steps: list[tuple[int, int, int]]) -> list[Split]:
         )
         for place, (first, middle, end) in enumerate(steps)
     ]
+
+
+def _whitened(features: Floats) -> Floats:
+    """Rows by uncorrelated combinations of the features, each with variance 1."""
+    centred = features[1:] - features[1:].mean(axis=1, keepdims=True)
+    variances, directions = np.linalg.eigh((centred @ centred.T).astype(float) / centred.shape[1])
+    kept = variances > 1e-4
+    return centred.T @ (directions[:, kept] / np.sqrt(variances[kept])).astype(np.float32)

@@ -14,11 +14,12 @@ import numpy as np
 from scipy.special import exprel, ndtr, ndtri
 
 from svymi.arrays import Floats, Ints
+from svymi.imputation.encoders import ROWS_A_PARAMETER
 from svymi.imputation.mixed.truncated import draw_below, draw_between, log_chance_between
 from svymi.imputation.models.limits import Limits
 from svymi.imputation.models.thresholds import ThresholdPosterior
 
-KNOT_SPACING, FEWEST_BETWEEN_KNOTS = 0.4, 6
+KNOT_SPACING = 0.4
 # A tail is judged from this many rows, and goes on for this many normal scores.
 TAIL_ROWS, TAIL_LENGTH = 20, 1.5
 # The top tenth's mean excess over its distance from the median: 0.13 if uniform, 0.37 if normal.
@@ -174,7 +175,9 @@ class FreeScale:
         counts = np.bincount(segment, minlength=size) - np.bincount(segment[ends], minlength=size)
         diagonal = np.append(total - 2 * first + second, 0) + np.append(0, second)
         linear = np.append(mean - crossed, 0) + np.append(0, crossed)
-        self.cuts = ThresholdPosterior(diagonal, first - second, linear, counts).step(cuts, rng)
+        self.cuts = ThresholdPosterior(diagonal, first - second, linear, 1.0 * counts).step(
+            cuts, rng
+        )
         moved = self.cuts.take(segment) + place * np.diff(self.cuts).take(segment)
         moved[ends] += beyond
         return moved
@@ -194,9 +197,9 @@ def _inner_knots(scores: Floats, below: Ints) -> list[int]:
     while True:
         # A heap on one value is wider than the spacing, so it gets knots on both sides.
         by_score = np.searchsorted(scores, scores[chosen[-1]] + KNOT_SPACING, side="right") - 1
-        by_count = np.searchsorted(below, below[chosen[-1]] + FEWEST_BETWEEN_KNOTS)
+        by_count = np.searchsorted(below, below[chosen[-1]] + ROWS_A_PARAMETER)
         following = int(max(by_score, by_count))
-        if following >= len(scores) - 1 or below[-1] - below[following] < FEWEST_BETWEEN_KNOTS:
+        if following >= len(scores) - 1 or below[-1] - below[following] < ROWS_A_PARAMETER:
             return chosen[1:]
         chosen.append(following)
 
