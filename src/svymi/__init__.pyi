@@ -5,6 +5,7 @@ from .api.fitting import forecast as forecast
 from .api.imputing import check as check
 from .api.imputing import impute as impute
 from .api.survey_mice import SurveyMICE as SurveyMICE
+from .api.survey_mice import SurveyMICEResults as SurveyMICEResults
 from .checks.findings import CheckReport as CheckReport
 from .data.rules import Rule as Rule
 from .design.contract import Estimate as Estimate

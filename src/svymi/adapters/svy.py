@@ -17,6 +17,8 @@ def as_design(design: Any, known: Collection[str] = ()) -> SurveyDesign:
         return design
     if type(design).__module__.startswith("svy.") and type(design).__name__ == "Design":
         return _replicate_design(design, known) if design.rep_wgts else _taylor_design(design)
+    if type(design).__module__.startswith("svy.") and type(design).__name__ == "Sample":
+        raise SvymiError("This is an svy.Sample.", "Pass sample.data and sample.design.")
     raise SvymiError(
         "design must be a svymi.Design, a svymi.ReplicateDesign, an svy.Design or your own "
         f"SurveyDesign; got a {type(design).__name__}.",
@@ -50,16 +52,17 @@ def _taylor_design(design: Any) -> Design:
             f"Pass the design with wgt={design.wgt_adjustment.prev_wgt!r}, and call calibrate on "
             "the imputed survey.",
         )
-    sizes = (
-        [design.pop_size.psu, design.pop_size.ssu]
-        if hasattr(design.pop_size, "psu")
-        else [design.pop_size]
-    )
-    two_stages = bool(design.ssu and sizes[-1] and len(sizes) == 2)
+    # On a panel without PSUs, svy takes each case's rows as one.
+    units, sizes = [design.variance_psu], [design.pop_size]
+    if hasattr(design.pop_size, "psu"):
+        sizes = [design.pop_size.psu, design.pop_size.ssu]
+    # The second stage adds variance only where the first has a finite population correction.
+    if design.variance_psu and design.ssu and design.pop_size:
+        units.append(design.ssu)
     return Design(
         strata=design.stratum,
-        psu=[design.psu, design.ssu] if two_stages else design.psu,
+        psu=units if len(units) > 1 else units[0],
         weights=design.wgt,
-        fpc=sizes if two_stages else sizes[0],
+        fpc=sizes if len(units) > 1 else sizes[0],
         lonely_psu=LONELY_RULES[rule.method] if rule else "error",
     )

@@ -1,48 +1,85 @@
 """statsmodels' `MICE`, with a design-based analysis."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from statsmodels.genmod import families
+import pandas as pd
 from statsmodels.imputation.mice import MICE
 
-from svymi.adapters.mice import ChainDriver
-from svymi.data.formulas import Formula
+from svymi.adapters.mice import drive, separately, together
+from svymi.adapters.statsmodels_analysis import as_estimator
 from svymi.engine.request import Request
-from svymi.errors import SvymiError, listing
-from svymi.estimators.cox import Cox
-from svymi.estimators.families import regression
-from svymi.estimators.regression import Regression
+from svymi.engine.sample import ImputedSample
+from svymi.errors import SvymiError, require_count
+from svymi.reporting.table import Table
 from svymi.results.result import PooledResult
+from svymi.survey import pipeline
 from svymi.survey.imputed import ImputedSurvey
 
-# The family that does what each of statsmodels' classes does.
-FAMILIES = {
-    **dict.fromkeys(["OLS", "WLS", "GLM"], "gaussian"),
-    "Logit": "binomial",
-    "Probit": families.Binomial(families.links.Probit()),
-    "Poisson": "poisson",
-    "NegativeBinomial": "negative_binomial",
-    "MNLogit": "multinomial",
-    "OrderedModel": "ordinal",
-}
-# These steer statsmodels' optimiser or its covariance, neither of which is used.
-UNUSED_FIT_KEYWORDS = {
-    "disp",
-    "maxiter",
-    "method",
-    "start_params",
-    "tol",
-    "cov_type",
-    "cov_kwds",
-    "use_t",
-    "scale",
-    "groups",
-}
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SurveyMICEResults(PooledResult):
+    """A `PooledResult` that also has the names of statsmodels' `MICEResults`.
+
+    Attributes:
+        endog_names: The outcome.
+        model_class: The statsmodels class that was asked for.
+
+    Examples:
+        >>> import statsmodels.api as sm, svymi
+        >>> chain = svymi.SurveyMICEData(svymi.simulated.people(), svymi.simulated.DESIGN, ["bmi"])
+        >>> svymi.SurveyMICE("bmi ~ age", sm.OLS, chain).fit().exog_names
+        ['Intercept', 'age']
+    """
+
+    endog_names: str = ""
+    model_class: Any = None
+
+    @property
+    def _sample(self) -> ImputedSample:
+        assert self.fitted is not None
+        return self.fitted.sample
+
+    @property
+    def exog_names(self) -> list[Any]:
+        """The terms."""
+        return list(self.params.index)
+
+    @property
+    def frac_miss_info(self) -> pd.Series:
+        """Each term's fraction of missing information."""
+        return self.to_frame()["fmi"]
+
+    def summary(self, title: Any = None, alpha: float = 0.05) -> Table:
+        """`PooledResult.summary`, with its arguments in statsmodels' order.
+
+        Args:
+            title: Replaces the table's title.
+            alpha: One less the confidence level.
+
+        Returns:
+            A table with the design, the imputation model and the cost of the missing values.
+
+        Raises:
+            SvymiError: If `title` is not text.
+
+        Examples:
+            >>> import statsmodels.api as sm, svymi
+            >>> chain = svymi.SurveyMICEData(svymi.simulated.people(), svymi.Design(), ["bmi"])
+            >>> svymi.SurveyMICE("bmi ~ age", sm.OLS, chain).fit().summary("Table 2").title
+            'Table 2'
+        """
+        if not isinstance(title, str | None):
+            raise SvymiError("The title comes first here.", f"Write summary(alpha={title!r}).")
+        table = super().summary(alpha)
+        return table if title is None else table.titled(title)
 
 
 class SurveyMICE(MICE):
     """statsmodels' `MICE` for a complex survey: weighted estimates with design-based errors.
+
+    A `SurveyMICEData` gets the analysis added to its imputation model, as in `svymi.fit`.
 
     Args:
         model_formula: The analysis, as a patsy formula.
@@ -50,8 +87,8 @@ class SurveyMICE(MICE):
             `MNLogit`, `OrderedModel` with `distr="logit"`, or `PHReg`.
         data: A `SurveyMICEData`, or a plain `MICEData` with `design`.
         n_skip: The sweeps to pass over between imputations. A `SurveyMICEData` may need more.
-        init_kwds: The class's `family`, and its `offset`, `exposure`, `status`, `entry` or `strata`
-            as columns' names. The weights are always the design's.
+        init_kwds: The class's `family` or `ties`, and its `offset`, `exposure`, `status`, `entry`
+            or `strata`, each as a column or its name. The weights are always the design's.
         fit_kwds: Accepted as in statsmodels. Those for its optimiser and its covariance have no
             effect.
         design: The sample design, unless `data` has it.
@@ -79,15 +116,36 @@ class SurveyMICE(MICE):
         *,
         design: Any = None,
     ) -> None:
+        require_count("n_skip", n_skip, 0, 10_000)
         super().__init__(model_formula, model_class, data, n_skip, init_kwds, fit_kwds)
         if design is None and not hasattr(data, "design"):
             raise SvymiError(
-                "A plain MICEData knows no design.", "Pass design=, or use SurveyMICEData."
+                "SurveyMICE needs the design.", "Pass a SurveyMICEData, or a MICEData and design=."
             )
-        driver = ChainDriver(data, data.design if design is None else design)
-        self.design, self._estimator = driver.design, self._as_estimator(list(driver.frame.columns))
+        self._driver = drive(data, data.design if design is None else design, 0, n_skip + 1)
+        self.design = self._driver.design
+        self._estimator = as_estimator(
+            model_formula,
+            model_class,
+            self.init_kwds,
+            self.fit_kwds,
+            self._driver.frame,
+            self.design.weights,
+        )
 
-    def fit(self, n_burnin: int = 10, n_imputations: int = 10) -> PooledResult:
+    @property
+    def results_list(self) -> list[SurveyMICEResults]:
+        """The result of each imputation of the last `fit`, or those that you put here."""
+        if self._not_listed is not None:
+            self.results_list = [self._analysed(each) for each in separately(self._not_listed)]
+        return self._results
+
+    @results_list.setter
+    def results_list(self, results: list[SurveyMICEResults]) -> None:
+        self._results = results
+        self._not_listed: ImputedSample | None = None
+
+    def fit(self, n_burnin: int = 10, n_imputations: int = 10) -> SurveyMICEResults:
         """Impute, fit the model to each data set with the design's weights and variance, and pool.
 
         Args:
@@ -95,7 +153,10 @@ class SurveyMICE(MICE):
             n_imputations: The number of imputations.
 
         Returns:
-            The pooled result, as `svymi.fit` gives it. `results_list` gets each imputation's.
+            The pooled result, as `svymi.fit` gives it.
+
+        Raises:
+            SvymiError: As `svymi.fit` does.
 
         Examples:
             >>> import statsmodels.api as sm, svymi
@@ -105,19 +166,16 @@ class SurveyMICE(MICE):
             >>> svymi.SurveyMICE("bmi ~ age", sm.OLS, chain).fit(n_imputations=5).m
             5
         """
-        driver = ChainDriver(self.data, self.design, n_burnin, self.n_skip + 1)
-        result = ImputedSurvey(driver.sample(n_imputations, Request(self._estimator))).estimate(
-            self._estimator
-        )
-        self.results_list = [self._analysed([result.survey.completed(i)]) for i in range(result.m)]
-        self.endog_names, self.exog_names = (
-            self._estimator.formula.outcome.text,
-            list(result.params.index),
-        )
+        self._driver = drive(self.data, self.design, n_burnin, self.n_skip + 1)
+        result = self._analysed(self._driver.sample(n_imputations, Request(self._estimator)))
+        self._not_listed = result._sample
+        self.endog_names, self.exog_names = result.endog_names, result.exog_names
         return result
 
-    def next_sample(self) -> PooledResult:
+    def next_sample(self) -> SurveyMICEResults:
         """Advance the chain by `n_skip` + 1 sweeps, and analyse its data as if they were complete.
+
+        The first call adds the analysis to a `SurveyMICEData`'s model, and burns that in.
 
         Returns:
             The design-based result of that one data set. Append it to `results_list` for `combine`.
@@ -130,10 +188,9 @@ class SurveyMICE(MICE):
             >>> svymi.SurveyMICE("bmi ~ age", sm.OLS, chain).next_sample().m
             1
         """
-        self.data.update_all(self.n_skip + 1)
-        return self._analysed([self.data.data])
+        return self._analysed(self._driver.next_sample(Request(self._estimator)))
 
-    def combine(self) -> PooledResult:
+    def combine(self) -> SurveyMICEResults:
         """Pool the results in `results_list`.
 
         Returns:
@@ -154,58 +211,14 @@ class SurveyMICE(MICE):
         """
         if len(self.results_list) < 2:
             raise SvymiError("combine needs two or more results in results_list.", "Call fit.")
-        return self._analysed([result.survey.completed(0) for result in self.results_list])
+        return self._analysed(together([result._sample for result in self.results_list]))
 
-    def _analysed(self, frames: list[Any]) -> PooledResult:
-        return ImputedSurvey(ChainDriver(self.data, self.design).of_frames(frames)).estimate(
-            self._estimator
-        )
-
-    def _as_estimator(self, known: list[str]) -> Regression:
-        name, given = getattr(self.model_class, "__name__", self.model_class), dict(self.init_kwds)
-        columns = {
-            key: getattr(value := given.pop(key), "name", value)
-            for key in ("offset", "exposure", "status", "entry", "strata")
-            if key in given
-        }
-        family, ties = given.pop("family", FAMILIES.get(name)), given.pop("ties", "breslow")
-        weights = [
-            getattr(value := given.pop(key), "name", value)
-            for key in ("weights", "var_weights", "freq_weights")
-            if key in given
-        ]
-        if name not in (*FAMILIES, "PHReg") or (
-            name == "OrderedModel" and given.pop("distr", "probit") != "logit"
-        ):
-            raise SvymiError(
-                f"svymi has no design-based form of this {name}; it has "
-                f"{listing([*FAMILIES, 'PHReg'], 12)}, and OrderedModel with distr='logit'.",
-                "For any other, use ImputedSurvey.from_mice(...).apply(...).",
-            )
-        odd = [
-            *given,
-            *self.fit_kwds.keys() - UNUSED_FIT_KEYWORDS,
-            *(key for key, value in columns.items() if not isinstance(value, str)),
-        ]
-        if odd := odd + ["weights"] * any(
-            not isinstance(each, str) or each != self.design.weights for each in weights
-        ):
-            raise SvymiError(
-                f"SurveyMICE cannot take {listing(odd)} as given.",
-                "Name a column for an offset, and leave the weights to the design.",
-            )
-        if name != "PHReg":
-            return regression(
-                Formula.parse(self.model_formula, known),
-                family,
-                columns.get("offset"),
-                columns.get("exposure"),
-            )
-        time, _, terms = self.model_formula.partition("~")
-        parts = [f"Q({columns['entry']!r})"] * ("entry" in columns) if "entry" in columns else []
-        parts += [time, f"Q({columns['status']!r})" if "status" in columns else f"{time} >= 0"]
-        return Cox.of(
-            Formula.parse(f"Surv({', '.join(parts)}) ~ {terms}", known),
-            tuple(filter(None, [columns.get("strata")])),
-            ties,
+    def _analysed(self, sample: ImputedSample) -> SurveyMICEResults:
+        fitted = pipeline.estimate(sample, Request(self._estimator))
+        return SurveyMICEResults(
+            fitted.estimates,
+            ImputedSurvey(fitted.sample),
+            fitted,
+            endog_names=self.model_formula.partition("~")[0].strip(),
+            model_class=self.model_class,
         )

@@ -18,9 +18,10 @@ from svymi.imputation.encoders import Linear, NormalScore
 from svymi.imputation.features import FeatureStore, Layout, Predictors
 from svymi.imputation.groups import WEIGHT
 from svymi.imputation.mixed.hierarchy import Hierarchy
-from svymi.imputation.models.build import PROBIT_PRIOR_SD, OptionalTerms, build_model
+from svymi.imputation.models.build import build_model
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.nested import NestedModel
+from svymi.imputation.models.term_choice import PROBIT_PRIOR_SD, OptionalTerms
 
 
 def as_column_model(method: Any, column: Column, rule: Rule) -> ColumnModel:
