@@ -1,150 +1,214 @@
-"""Numbers that stand for a missing answer: a conventional digit pattern, beyond a gap."""
+"""Numbers that stand for a missing answer: a conventional digit pattern, apart from the rest."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import pdtrc
 
-from svymi.arrays import Floats, Ints
+from svymi.arrays import Floats
+from svymi.checks import gaps
+from svymi.checks.gaps import Tally
 
-# 7 to 9; 97, 998, 9999; 66, 777, 8888; 555; 9994; 99900. With a decimal point too: 99.9.
-CODE = re.compile(r"[789]|9+[789]|6{2,}|7{2,}|8{2,}|5{3,}|999+[0-6]|99+0+")
-# These are as often "never", "unable" or "95 or more" as they are a missing answer.
-SPECIAL = re.compile(r"9?9[3-6]|55")
-# BRFSS writes "none" and "never" in this way. No refusal is so common.
-NONE, LEAST_SHARE_OF_NONE = re.compile(r"8{2,}|5{3,}"), 0.25
-# MEPS counts its reasons down from -1.
-LOWEST_SMALL_CODE = -15
-FEWEST_ROWS, TAIL_ROWS, ROWS_AT_THE_END_OF_A_SCALE = 20, 30, 20
-GREATEST_CHANCE = 1e-4
+# Gives the codes that the file's other columns use. It reads them all, so it is called last.
+Convention: TypeAlias = Callable[[], Collection[float]]
+
+# 6 to 9; 97, 998, 9999; 66, 777, 8888; 9994; 99900. With a decimal point too: 99.9.
+CODE = re.compile(r"[6789]|9+[789]|6{2,}|7{2,}|8{2,}|999+[0-6]|99+0+")
+# These are as often "never", "other", "unable" or "95 or more" as they are a missing answer.
+SPECIAL = re.compile(r"9?9[3-6]|5{2,}")
+# BRFSS writes "none" as 88. No "don't know" is so common.
+EIGHTS, LEAST_SHARE_OF_NONE = re.compile(r"8{2,}"), 0.25
+# In ESS 66 is "not applicable" and comes with 88. In NHANES, which has no 88, it is an answer.
+SIXES = re.compile(r"6{2,}")
+# MEPS counts its reasons down from -1 to -15, and most surveys' begin at -7.
+LOWEST_SMALL_CODE, HIGHEST_DEEP_CODE = -15, -7
+FEWEST_ROWS, GREATEST_SHARE_OF_A_RARE_CODE = 20, 0.02
+# Beyond the codes of a scale this short, this many values may follow no pattern.
+MOST_VALUES_OF_A_SCALE, MOST_STRANGERS = 31, 2
 
 
 @dataclass(frozen=True)
 class Suspects:
     """`codes` stand for no answer. `special` values stand for something, but not for an amount."""
 
-    codes: tuple[float, ...] = ()
-    special: tuple[float, ...] = ()
+    codes: tuple[Any, ...] = ()
+    special: tuple[Any, ...] = ()
+
+    def among(self, kept: Callable[[Any], bool]) -> "Suspects":
+        return Suspects(tuple(filter(kept, self.codes)), tuple(filter(kept, self.special)))
 
 
-def suspect_values(values: Floats, convention: Callable[[], Collection[float]] = tuple) -> Suspects:
-    """`convention` gives the codes that the file's other columns use, if that should matter."""
-    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-    if not (_is_conventional(low) or _is_conventional(high)):
+def suspect_values(column: Floats, convention: Convention = tuple) -> Suspects:
+    """The values of a numeric column that are no amounts."""
+    tally = Tally.of(column)
+    if tally.rows < FEWEST_ROWS:
         return Suspects()
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if counts.sum() < FEWEST_ROWS:
-        return Suspects()
-    start = _codes_below(distinct, counts, convention)
-    end = start + _answers_before_codes(distinct[start:], counts[start:], convention)
-    codes, special = list(distinct[:start]), []
-    for value, count in zip(distinct[end:], counts[end:], strict=True):
-        common = NONE.fullmatch(_digits(value)) and count > LEAST_SHARE_OF_NONE * counts.sum()
-        # NHANES has 55 and 66 for answers that do not fit a scale.
-        paired = value == 66 and 55 in distinct[-5:]
-        (special if common or paired or SPECIAL.fullmatch(_digits(value)) else codes).append(value)
-    return Suspects(
-        *(tuple(int(v) if v == int(v) else float(v) for v in part) for part in (codes, special))
-    )
+    start = _codes_below(tally, convention)
+    end = len(tally) - _codes_above(tally[start:], convention)
+    heaped = gaps.spikes(tally[start:end], _is_unmistakable)
+    suspects = sorted([*tally.values[:start], *heaped, *tally.values[end:]])
+
+    def means_something(value: float) -> bool:
+        digits = _digits(value)
+        if not _is_conventional(value):
+            return True
+        if value > 0 and EIGHTS.fullmatch(digits):
+            return bool(tally.counts[tally.values == value] > LEAST_SHARE_OF_NONE * tally.rows)
+        if value > 0 and SIXES.fullmatch(digits):
+            return int("8" * len(digits)) not in suspects and value not in convention()
+        if value == 6:
+            # Beside NHIS's 0 to 4 it is "does not do this", and beside ESS's 1 and 2 not asked.
+            return tally.values[end - 1] > 3 and 6 not in convention()
+        return bool(SPECIAL.fullmatch(digits))
+
+    special = [value for value in suspects if means_something(value)]
+    return Suspects(_as_typed(v for v in suspects if v not in special), _as_typed(special))
+
+
+def _as_typed(values: Iterable[float]) -> tuple[float, ...]:
+    return tuple(int(value) if value == int(value) else float(value) for value in values)
 
 
 def _digits(value: float) -> str:
+    """Without the sign and the decimal point. A measurement of 7.7 or 9.9 has no pattern."""
     whole, _, decimals = f"{abs(value):.12g}".partition(".")
     return whole + decimals if not decimals or len(whole + decimals) > 2 else ""
 
 
+def _is_small_negative(value: float) -> bool:
+    return LOWEST_SMALL_CODE <= value < 0 and value == int(value)
+
+
 def _is_conventional(value: float) -> bool:
-    if LOWEST_SMALL_CODE <= value < 0 and value == int(value):
-        return True
-    return bool(CODE.fullmatch(_digits(value)) or SPECIAL.fullmatch(_digits(value)) or value == 6)
+    digits = _digits(value)
+    return _is_small_negative(value) or bool(CODE.fullmatch(digits) or SPECIAL.fullmatch(digits))
 
 
-def _run_at_the_top(distinct: Floats, sign: int) -> int:
-    """Where the conventional values at the top begin."""
-    first = len(distinct)
-    while first and distinct[first - 1] > 0 and _is_conventional(sign * distinct[first - 1]):
+def _is_unmistakable(value: float) -> bool:
+    """A code that no one would give as a round or a favourite answer."""
+    digits = _digits(value)
+    return _is_small_negative(value) or (
+        abs(value) > 9 and bool(CODE.fullmatch(digits)) and not digits.endswith("0")
+    )
+
+
+def _run_at_the_top(tally: Tally, belongs: Callable[[float], bool]) -> int:
+    """Where a run of positive values at the top begins. The lowest value is never in it."""
+    first = len(tally)
+    while first > 1 and tally.values[first - 1] > 0 and belongs(tally.values[first - 1]):
         first -= 1
     return first
 
 
-def _answers_before_codes(
-    distinct: Floats, counts: Ints, convention: Callable[[], Collection[float]]
-) -> int:
-    """How many of the values, from the lowest, are answers."""
-    first = _run_at_the_top(distinct, 1)
-    if first < len(distinct) and distinct[-1] > 9:
+def _codes_above(tally: Tally, convention: Convention) -> int:
+    """How many of the highest values are no amounts."""
+    first = _run_at_the_top(tally, _is_conventional)
+    if tally.values[-1] > 9:
         # A column has room for one-digit codes only if it needs no wider ones.
-        first = max(first, int(np.searchsorted(distinct, 9, "right")))
-    end = len(distinct)
-    for place in range(max(first, 1), len(distinct)):
-        # 6 is a code only far from a short scale: beside 1 to 4 it is usually a fifth answer.
-        if distinct[place] == 6 and distinct[place - 1] > 3:
-            continue
-        # One answer and one code could as well be two answers.
-        lone = len(distinct) == 2 and distinct[place] < 900 and distinct[place] not in convention()
-        if not lone and _stands_apart(distinct, counts, place):
-            end = place
-            break
-    # With no gap to go by, the file's other columns decide: 7, 8 and 9 after a scale of 1 to 6.
-    for place in range(max(first, 1), end):
-        rare = counts[place:end].max() < 0.02 * counts.sum()
-        drops = counts[place - 1] >= max(10 * counts[place], ROWS_AT_THE_END_OF_A_SCALE)
-        like_the_rest = end < len(distinct) and counts[place:end].max() <= 2 * counts[end:].sum()
-        if (
-            rare
-            and (drops or like_the_rest)
-            and all(v in convention() for v in distinct[place:end])
-        ):
-            return place
-    return end
+        first = max(first, int(np.searchsorted(tally.values, 9, "right")))
+    places = range(first, len(tally))
+    end = next((p for p in places if _begin_at(tally, p, convention)), len(tally))
+    end = next((p for p in range(first, end) if _follow_the_file(tally, p, end, convention)), end)
+    return max(len(tally) - end, _far_from_a_scale(tally, 1))
 
 
-def _codes_below(
-    distinct: Floats, counts: Ints, convention: Callable[[], Collection[float]]
-) -> int:
-    """How many of the lowest values are codes."""
-    mirrored, tallies = -distinct[::-1], counts[::-1]
-    for place in range(max(_run_at_the_top(mirrored, -1), 1), len(distinct)):
-        answers, codes = distinct[len(distinct) - place :], distinct[: len(distinct) - place]
-        if codes[-1] == -1 and answers[0] >= 0:
-            # -1 can be a real step of a scale that passes through zero, or the other of 1.
-            if answers[0] > 0:
-                apart = len(answers) > 1 and (tallies[place:].sum() > 1 or answers[0] >= 1)
-                apart = apart and _stands_apart(mirrored, tallies, place)
-            else:
-                lopsided = (
-                    len(answers) > 8 * len(codes)
-                    and tallies[place - 1] >= ROWS_AT_THE_END_OF_A_SCALE
-                )
-                heaped = tallies[place] > 3 * tallies[max(place - 4, 0) : place].max()
-                apart = (np.diff(codes) > 1).any() or (lopsided and len(codes) == 1) or heaped
-            if apart or -1 in convention():
-                return len(codes)
-        # A floor of -1 or -2 under a continuous score has answers close above it.
-        elif answers[0] - codes[-1] > 0.5 and _stands_apart(mirrored, tallies, place):
-            return len(codes)
+def _begin_at(tally: Tally, place: int, convention: Convention) -> bool:
+    """Whether there is a gap before this place, and codes after it."""
+    answers, codes = tally[:place], tally[place:]
+    if not gaps.stands_apart(answers, codes):
+        return False
+    if codes.values[0] == 6:
+        # It is often one more answer, as in NHANES's races 1 to 4, 6 and 7.
+        return len(codes) > (1 if answers.values[-1] <= 3 else 2) or 6 in convention()
+    if list(tally.values[place - 1 :]) == [5, 7] and codes.rows > tally.rows / 10:
+        return False  # Days of the week, where few say 6. No refusal is so common.
+    # One answer and one code could as well be two answers.
+    return len(tally) > 2 or codes.values[0] >= 900 or codes.values[0] in convention()
+
+
+def _follow_the_file(tally: Tally, place: int, end: int, convention: Convention) -> bool:
+    """With no gap to go by, the other columns decide: 7, 8 and 9 after a scale of 1 to 6."""
+    last_answer, doubtful, known = tally.counts[place - 1], tally[place:end], tally[end:]
+    rare = doubtful.counts.max() < GREATEST_SHARE_OF_A_RARE_CODE * tally.rows
+    drops = last_answer >= max(10 * doubtful.counts[0], gaps.ROWS_AT_THE_END_OF_A_SCALE)
+    like_the_known = doubtful.counts.max() <= 2 * known.rows
+    if not (rare and (drops or like_the_known)):
+        return False
+    return all(value in convention() for value in doubtful.values)
+
+
+def _far_from_a_scale(tally: Tally, sign: int) -> int:
+    """How many values lie far above a short scale, if a code is among them: 1 to 5, 99, 500."""
+    values = tally.values
+    if not 2 < len(tally) <= MOST_VALUES_OF_A_SCALE + 10 or (values != values.round()).any():
+        return 0
+    for place in range(2, min(len(tally), MOST_VALUES_OF_A_SCALE + 1)):
+        answers, beyond = tally[:place], tally[place:]
+        far = beyond.values[0] - answers.values[-1] > 2 * np.ptp(answers.values)
+        if far and beyond.values[0] > 0 and len(answers) > np.ptp(answers.values) / 2:
+            known = [value for value in beyond.values if _is_unmistakable(sign * value)]
+            strangers = [value for value in beyond.values if not _is_conventional(sign * value)]
+            if len(strangers) <= min(len(known), MOST_STRANGERS) and known:
+                return len(beyond) if gaps.stands_apart(answers, beyond) else 0
     return 0
 
 
-def _stands_apart(distinct: Floats, counts: Ints, place: int) -> bool:
-    """Whether the values from `place` on lie beyond a gap that the tail before them cannot
-    explain.
-    """
-    answers, tallies = distinct[:place][-TAIL_ROWS:], counts[:place][-TAIL_ROWS:]
-    step = min(np.diff(answers).min(initial=1), 1)
-    if distinct[place] - answers[-1] < 1.5 * step:
-        return False
-    if tallies[-1] >= min(ROWS_AT_THE_END_OF_A_SCALE, counts[:place].sum() / 5):
+def _codes_below(tally: Tally, convention: Convention) -> int:
+    """How many of the lowest values are codes."""
+    if tally.values[0] >= 0:
+        return 0
+    mirrored = tally.mirrored()
+    first = _run_at_the_top(mirrored, lambda value: _is_conventional(-value))
+    negatives = int(np.searchsorted(tally.values, 0))
+    deep = _far_from_a_scale(mirrored, -1)
+    for place in range(first, len(tally) - deep):
+        # Nearer to zero, a value below a gap is as likely the end of a tail or a score's floor.
+        is_deep = -mirrored.values[place] <= HIGHEST_DEEP_CODE
+        if is_deep and gaps.stands_apart(mirrored[:place], mirrored[place:]):
+            deep = len(tally) - place
+            break
+    small, answers = tally[deep:negatives], tally[negatives:]
+    only_small = len(small) and len(answers) and all(map(_is_small_negative, small.values))
+    if only_small and _are_no_part_of_the_scale(small, answers, bool(deep), convention):
+        return negatives
+    return deep
+
+
+def _are_no_part_of_the_scale(
+    negative: Tally, answers: Tally, has_other_codes: bool, convention: Convention
+) -> bool:
+    """Whether -1, -2 and so on are codes, or the steps of a scale that passes through zero."""
+
+    def used_by_the_file() -> bool:
+        return all(value in convention() for value in negative.values)
+
+    below, above = answers.mirrored(), negative.mirrored()
+    if answers.values[0] > 0:
+        # Scales such as -1, 1 and -2, -1, 1, 2 have no zero.
+        symmetric = np.array_equal(above.values, answers.values)
+        if len(answers) == 1 or (symmetric and gaps.are_as_common(negative, answers)):
+            return has_other_codes or used_by_the_file()
+        return answers.values[0] - negative.values[-1] > 0.5 and gaps.stands_apart(below, above)
+    if negative.values[-1] < -1 and gaps.stands_apart(below, above):
         return True
-    # Under a generalised Pareto tail, the chance of so many rows at just this value.
-    tail = np.repeat(answers, np.minimum(tallies, TAIL_ROWS))[
-        -min(TAIL_ROWS, tallies.sum() // 2 + 1) :
-    ]
-    scale = np.mean(tail - tail[0]) + step / 4
-    expected = len(tail) * step / scale * (1 + 0.25 * (distinct[place:] - tail[0]) / scale) ** -5
-    chances = pdtrc(counts[place:] - 1, expected)
-    return bool(
-        chances[0] < GREATEST_CHANCE or (chances[0] < 0.05 and chances.min() < GREATEST_CHANCE**2)
-    )
+    reach = answers.values[-1] / -negative.values[0]
+    heaped = negative.counts.max() > 3 * answers.counts[:4].max()
+    if list(negative.values) == [-1]:
+        floor = answers.counts[0] >= gaps.ROWS_AT_THE_END_OF_A_SCALE
+        apart = heaped or (has_other_codes and reach > 1) or (floor and reach >= 8)
+    else:
+        apart = reach >= 2 and (heaped or _are_no_tail(negative, answers))
+    return bool(apart) or used_by_the_file()
+
+
+def _are_no_tail(negative: Tally, answers: Tally) -> bool:
+    """A tail skips no value while it has many rows, and thins as it does from 0 to -1."""
+    before_a_hole = negative.counts[:-1][np.diff(negative.values) > 1]
+    if (before_a_hole >= gaps.ROWS_AT_THE_END_OF_A_SCALE).any():
+        return True
+    at_minus_one = negative.counts[negative.values == -1].sum() + 1
+    rate = min(at_minus_one / max(answers.counts[:2].min(), 1), 1)
+    expected = 2 * at_minus_one * rate ** (-negative.values - 1)
+    return bool(gaps.chance_of(negative.counts, expected).min() < gaps.GREATEST_CHANCE**2)

@@ -19,15 +19,19 @@ def copies(columns: Sequence[Column]) -> Iterator[Finding]:
     if len(columns) < 2:
         return
     levels = [len(pd.unique(column.values[~np.isnan(column.values)])) for column in columns]
+    whole = [not (column.values % 1 > 0).any() for column in columns]
     correlation, rows = pairwise_correlations(np.array([column.values for column in columns]))
     reported = set()
     for a, b in combinations(range(len(columns)), 2):
         if b in reported or rows[a, b] < FEWEST_ROWS:
             continue
-        same_levels = 2 < levels[a] == levels[b] <= MOST_LEVELS
-        if abs(correlation[a, b]) > LEAST_CORRELATION or (
-            same_levels and _relabelled(columns[a], columns[b])
-        ):
+        if abs(correlation[a, b]) > LEAST_CORRELATION:
+            # Nested identifiers are correlated too, so whole numbers must match one to one.
+            is_copy = not (whole[a] and whole[b]) or match_one_to_one(columns[a], columns[b], 2)
+        else:
+            alike = levels[a] == levels[b] <= MOST_LEVELS
+            is_copy = alike and levels[a] > 2 and match_one_to_one(columns[a], columns[b], 3)
+        if is_copy:
             reported.add(b)
             yield _finding(columns[b], columns[a])
 
@@ -46,14 +50,15 @@ def pairwise_correlations(values: Floats) -> tuple[Floats, Floats]:
         return (centred @ centred.T - sums * sums.T / pairs) / np.sqrt(squares * squares.T), pairs
 
 
-def _relabelled(first: Column, second: Column) -> bool:
+def match_one_to_one(first: Column, second: Column, fewest_levels: int) -> bool:
+    """Whether each column gives the other wherever both are observed."""
     # The first rows tell most pairs apart.
     for rows in (slice(200), slice(None)):
         pairs = first.values[rows] + 1j * second.values[rows]
         distinct = np.unique(pairs[~np.isnan(pairs)])
         if not len(distinct) == len(set(distinct.real)) == len(set(distinct.imag)):
             return False
-    return len(distinct) > 2
+    return len(distinct) >= fewest_levels
 
 
 def _finding(copy: Column, original: Column) -> Finding:
@@ -65,7 +70,6 @@ def _finding(copy: Column, original: Column) -> Finding:
         found += f" In {filled:,} rows only one of them has a value."
         remedy = (
             f"If {fuller.name!r} holds someone's imputations, they would pass for answers: leave "
-            "it "
-            f"out with data.drop(columns={fuller.name!r})."
+            f"it out with data.drop(columns={fuller.name!r})."
         )
     return Finding(copy.name, "copy", found, remedy, stops=False)

@@ -18,10 +18,10 @@ from svymi.data.operators import numbers
 from svymi.errors import SvymiError, listing
 
 _REASON = (
-    r"refus(ed|al)( to answer)?|ref|(do not|don.?t|does not|doesn.?t) know|dk|not (sure|known)|unknown"
+    r"refus(ed|al)( to answer)?|ref|declined( to (answer|state))?|prefer not to (say|answer)"
+    r"|(do not|don.?t|does not|doesn.?t) know|dk|not (sure|known)|unknown"
     r"|not (ascertained|answered|stated|reported|asked|applicable|in universe)|inapplicable|n/a|niu"
-    r"|no (answer|response)|non-?response|missing( data| value)?|blank|declined( to (answer|state))?"
-    r"|prefer not to (say|answer)"
+    r"|no (answer|response)|non-?response|missing( data| value)?|blank"
 )
 # A label may begin with its code, and join several reasons: "7. Don't know/Not sure".
 NON_ANSWER = re.compile(rf"(\W*\d+[\W_]+)?({_REASON})((\W+| or )({_REASON}))*\W*", re.IGNORECASE)

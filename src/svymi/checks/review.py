@@ -1,7 +1,9 @@
 """One look at a raw file, which `check`, `impute` and `fit` share."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -81,9 +83,8 @@ class Review:
                 yield from self._nonanswer_findings(self._whole[name])
             yield from identifiers.too_few_values(column)
             if name in categories or not column.is_numeric:
-                yield from (
-                    identifiers.too_many_labels(column) if anything_missing or by_default else ()
-                )
+                if anything_missing or by_default:
+                    yield from identifiers.too_many_labels(column)
             elif name in listed:
                 yield from identifiers.row_numbers(column, by_default)
         if anything_missing:
@@ -95,9 +96,8 @@ class Review:
         yield from doubts(self._frame, self._design)
 
     def _suspects(self, column: Column) -> Suspects:
-        found, rule = self._nonanswers.suspects(column), self._rules.get(column.name, Rule())
-        parts = found.codes, found.special
-        return Suspects(*(tuple(v for v in part if not rule.vouches_for(v)) for part in parts))
+        rule = self._rules.get(column.name, Rule())
+        return self._nonanswers.suspects(column).among(lambda value: not rule.vouches_for(value))
 
     def _nonanswer_findings(self, column: Column) -> Iterator[Finding]:
         def excuse(values: list[object]) -> str:
@@ -116,19 +116,19 @@ class Review:
         return column if self._counted.all() else column.take(self._counted)
 
     def _skips(self, modelled: Mapping[str, Column]) -> Iterator[Finding]:
-        """A skip is no less real if its gate was left out of the model, so every column is
-        tried.
-        """
-        structural = {*self._design.columns(self._frame.columns), *self._clusters}
+        """Every column is tried, since a skip is no less real if the model lacks its gate."""
+        in_design = self._design.structure()
+        no_gates = {*self._design.columns(self._frame.columns), *self._clusters} - {*in_design}
         columns = {}
         for name in self._frame.columns:
             if name in modelled:
                 columns[name] = modelled[name]
-            elif name not in structural:
-                try:
-                    columns[name] = self._cleaned(read_column(self._frame[name], self._counted))
-                except SvymiError:
-                    continue
+            elif name not in no_gates:
+                with suppress(SvymiError):
+                    column = read_column(self._frame[name], self._counted)
+                    columns[name] = (
+                        column.take(self._counted) if name in in_design else self._cleaned(column)
+                    )
         rules = {
             name: rule
             for name, rule in self._rules.items()
@@ -136,20 +136,15 @@ class Review:
             and set(Expression.parse(rule.when, self._frame.columns).columns) <= set(columns)
         }
         drawn = [name for name in modelled if not self._rules.get(name, Rule()).equals]
-        yield from never_asked(columns, drawn, rules, self._cluster(), structural)
+        yield from never_asked(columns, drawn, rules, self._cluster_levels(), in_design)
 
-    def _cluster(self) -> Ints:
-        """The finest group of each counted row."""
-        size = int(self._counted.sum())
-        groupings = [] if self.sample is None else list(self.sample.groupings().values())[-1:]
-        groupings = [codes[self._counted] for codes in groupings]
-        if self._clusters:
-            groupings = [codes for codes in groupings if len(pd.unique(codes)) < size]
+    def _cluster_levels(self) -> list[Ints]:
+        """Each counted row's PSU and smaller clusters, or else the row itself."""
+        counted, size = self._counted, int(self._counted.sum())
+        of_design = {} if self.sample is None else self.sample.groupings()
+        levels = [codes[counted] for name, codes in of_design.items() if name != "stratum"]
+        # A stage that samples the rows themselves groups nothing.
+        levels = [codes for codes in levels if len(pd.unique(codes)) < size]
         for name in self._clusters:
-            groupings.append(
-                read_groups(self._frame[name], "cluster", self._counted)[0][self._counted]
-            )
-        cluster: Ints = np.zeros(size, dtype=int) if groupings else np.arange(size)
-        for codes in groupings:
-            cluster = nest(cluster, codes)
-        return cluster
+            levels.append(read_groups(self._frame[name], "cluster", counted)[0][counted])
+        return list(accumulate(levels, nest)) or [np.arange(size)]

@@ -1,190 +1,143 @@
 """Groups of rows in which a column has no answer at all: they were never asked."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
-import pandas as pd
 
 from svymi.arrays import Floats, Ints, Mask, summing_matrix
+from svymi.checks.copies import match_one_to_one
 from svymi.checks.findings import Finding
+from svymi.checks.gates import FEWEST_ROWS, MOST_ANSWERS, Condition, Gate
 from svymi.data.columns import Column
 from svymi.data.expressions import Expression, quote
 from svymi.data.rules import Rule
 
-# A gate with more values is a measurement, and one with more than a few has a range of them open.
-MOST_GATE_VALUES, MOST_VALUES_IN_A_SET = 125, 12
-FEWEST_ROWS, LEAST_SHARE = 20, 0.01
+LEAST_SHARE = 0.01
 # It is this small because thousands of groups are tried.
 GREATEST_CHANCE = 1e-9
-MOST_VALUES_OF_A_FLAG, FLAG_NAME = 3, re.compile(r"fl$|flag|impu|miss|_i$", re.IGNORECASE)
-
-
-@dataclass(frozen=True, eq=False)
-class Gate:
-    """A column that could decide who is asked. `codes` number its values, with -1 for a blank."""
-
-    name: str
-    labels: list[object]
-    codes: Ints
-    is_range: bool
-
-    @classmethod
-    def of(cls, column: Column) -> "Gate | None":
-        if len(pd.unique(column.values[:2000])) > MOST_GATE_VALUES + 1:
-            return None
-        codes, values = pd.factorize(column.values, sort=True)
-        is_range = column.is_numeric and len(values) > MOST_VALUES_IN_A_SET
-        few = 1 < len(values) <= (MOST_GATE_VALUES if is_range else MOST_VALUES_IN_A_SET)
-        if not few or (values != values.round()).any():
-            return None
-        labels = replace(column, integer=True).labels_of(values)
-        return cls(column.name, labels, codes.astype(np.int8), is_range)
-
-    def conditions(self, unanswered: Mask) -> Iterator["Condition"]:
-        """The ways to leave out values at which nobody answered."""
-        if not self.is_range:
-            yield Condition(self, unanswered)
-            return
-        yield Condition(self, np.logical_and.accumulate(unanswered))
-        yield Condition(self, np.logical_and.accumulate(unanswered[::-1])[::-1])
-
-
-@dataclass(frozen=True, eq=False)
-class Condition:
-    """The question is not asked at the gate's `shut` values, nor in the rows that `skipped` it."""
-
-    gate: Gate
-    shut: Mask
-    skipped: Mask | None = None
-
-    def excludes(self, rows: Ints | slice = slice(None)) -> Mask:
-        shut = np.append(self.shut, False)[self.gate.codes[rows]]
-        return shut if self.skipped is None else shut | self.skipped[rows]
-
-    def text(self, asked: bool = True) -> str:
-        name, labels = quote(self.gate.name), self.gate.labels
-        if self.gate.is_range:
-            first, *_, last = np.flatnonzero(~self.shut).repeat(2)
-            signs = (">=", "<=") if asked else ("<", ">")
-            return (
-                f"{name} {signs[0]} {labels[first]}"
-                if self.shut[0]
-                else f"{name} {signs[1]} {labels[last]}"
-            )
-        listed = [label for label, shut in zip(labels, self.shut, strict=True) if shut != asked]
-        return f"{name} == {listed[0]!r}" if len(listed) == 1 else f"{name} in {listed!r}"
+# Once a gate is sure, another of its values is shut if it is empty with less than this chance.
+GREATEST_CHANCE_OF_A_VALUE = 0.01
 
 
 def never_asked(
     columns: Mapping[str, Column],
     modelled: Collection[str],
     rules: Mapping[str, Rule],
-    cluster: Ints,
-    structural: Collection[str],
+    clusters: Sequence[Ints],
+    in_design: Collection[str],
 ) -> Iterator[Finding]:
-    """`columns` are in the file's order.
+    """The skip patterns of the `modelled` columns that their rules do not state.
 
-    Any can be a gate, but for the design's `structural` ones.
+    Args:
+        columns: All that could be gates, in the file's order.
+        modelled: The names of those that would be imputed.
+        rules: What the caller has stated.
+        clusters: For each level at which rows may fail to answer together, each row's group.
+        in_design: The names of the strata and PSUs.
     """
-    blanks = {
-        name: blank
-        for name in columns
-        if name in modelled
-        and FEWEST_ROWS <= (blank := np.isnan(columns[name].values)).sum() < len(blank)
-    }
+    blanks = {name: np.isnan(columns[name].values) for name in columns if name in modelled}
+    blanks = {name: rows for name, rows in blanks.items() if FEWEST_ROWS <= rows.sum() < len(rows)}
     if not blanks:
         return
-    search = _Search(columns, blanks, rules, cluster, structural)
+    search = _Search(columns, modelled, blanks, rules, clusters, in_design)
     # A gate mostly has more answers than its follow-up, so its own skips are known by then.
-    found = {
-        name: search.conditions(name, modelled)
-        for name in sorted(blanks, key=lambda n: blanks[n].sum())
-    }
-    for name in filter(found.get, blanks):
-        parts = [search.text(name, condition) for condition in found[name]]
-        unasked = np.count_nonzero(search.scope(name, []) & ~search.asked[name])
-        yield _finding(name, rules.get(name, Rule()), found[name], parts, unasked)
+    fullest_first = sorted(blanks, key=lambda name: blanks[name].sum())
+    found = {name: search.conditions(name) for name in fullest_first}
+    for name in blanks:
+        if found[name]:
+            yield _finding(search, name, rules.get(name, Rule()), found[name])
 
 
-def _finding(
-    name: str, rule: Rule, conditions: Sequence[Condition], parts: list[str], rows: int
-) -> Finding:
-    when = " & ".join([f"({rule.when})"] * bool(rule.when) + parts)
-    group = " or ".join(condition.text(asked=False) for condition in conditions)
-    gate = quote(conditions[0].gate.name)
+def _finding(search: "_Search", name: str, rule: Rule, conditions: Sequence[Condition]) -> Finding:
+    stated = [f"({rule.when})"] if rule.when else []
+    asked = [search.text(name, condition) for condition in conditions]
+    when = " & ".join(stated + asked)
+    rows = np.count_nonzero(search.scope(name, []) & ~search.asked[name])
+    group = " or ".join(
+        condition.text(asked=False) + " (or that skipped it)" * (condition.skipped is not None)
+        for condition in conditions
+    )
+    gate = conditions[0].gate
+    everyone = f"{quote(gate.name)}.notna()"
+    if (gate.codes < 0).any():
+        everyone = f"({everyone} | {quote(gate.name)}.isna())"
+    remedy = (
+        f"Use rules={{{name!r}: svymi.Rule(when={when!r})}}, or leave the rows out with "
+        f"where={' & '.join(asked)!r}. To impute them all the same, use "
+        f"Rule(when={' & '.join([*stated, everyone])!r})."
+    )
+    if conditions[0].witnesses is not None and not gate.in_design:
+        remedy += f" If they are clusters that did not answer, pass clusters={gate.name!r}."
     return Finding(
         name,
         "skip pattern",
         f"Column {name!r} has no answer in the {rows:,} rows with {group}, so it seems that they "
         "were never asked, and imputing would invent their answers.",
-        f"Use rules={{{name!r}: svymi.Rule(when={when!r})}}, or leave the rows out with "
-        f"where={' & '.join(parts)!r}. To impute them all the same, use "
-        f"Rule(when={gate + '.notna()'!r}).",
+        remedy,
         rule=replace(rule, when=when),
     )
 
 
 class _Search:
+    """Finds each question's conditions in turn.
+
+    Attributes:
+        asked: For each question done so far, the rows that may have been asked it.
+    """
+
     def __init__(
         self,
         columns: Mapping[str, Column],
+        modelled: Collection[str],
         blanks: Mapping[str, Mask],
         rules: Mapping[str, Rule],
-        cluster: Ints,
-        structural: Collection[str],
+        clusters: Sequence[Ints],
+        in_design: Collection[str],
     ) -> None:
-        self.columns, self.blanks, self.cluster = columns, blanks, cluster
+        self.columns, self.modelled, self.blanks = columns, modelled, blanks
+        self.clusters = clusters
+        self.position = {name: place for place, name in enumerate(columns)}
         self.stated = {
             name: Expression.parse(rule.when, list(columns))
             for name, rule in rules.items()
             if rule.when
         }
         self.gated_by = {name: set(when.columns) for name, when in self.stated.items()}
+        self.candidates = _candidates(columns, blanks, in_design)
         self.asked: dict[str, Mask] = {}
-        self.candidates: dict[str, list[Condition]] = {name: [] for name in blanks}
-        answered = np.column_stack([~blank for blank in blanks.values()]).astype(np.float32)
-        for gate in filter(None, (Gate.of(columns[n]) for n in columns if n not in structural)):
-            summing = summing_matrix(gate.codes + 1, len(gate.labels) + 1, np.float32)
-            unanswered, sizes = (summing @ answered)[1:].T == 0, summing.sum(axis=1)[1:]
-            for name, shut in zip(blanks, unanswered, strict=True):
-                if sizes @ shut >= FEWEST_ROWS and not shut.all():
-                    self.candidates[name] += [
-                        c for c in gate.conditions(shut) if sizes @ c.shut >= FEWEST_ROWS
-                    ]
 
     def scope(self, name: str, conditions: Sequence[Condition]) -> Mask:
-        """The rows that may have been asked."""
-        inside = np.ones(len(self.cluster), dtype=bool)
+        """The rows that may have been asked, under the question's rule and some conditions."""
+        inside = np.ones(len(self.clusters[0]), dtype=bool)
         if name in self.stated:
             inside = self.stated[name].holds(self.columns) == 1
         for condition in conditions:
             inside &= ~condition.excludes()
         return inside
 
-    def conditions(self, name: str, modelled: Collection[str]) -> list[Condition]:
-        """Greedily, and earlier questions first, since a later column may be a recode of this
-        one.
-        """
-        order, stated = list(self.columns), set(self.gated_by.get(name, ()))
+    def conditions(self, name: str) -> list[Condition]:
+        """Those that explain a question's blanks, chosen greedily."""
+        stated_gates = self.gated_by.get(name, ())
         candidates = [
-            self._with_skipped(name, c) for c in self.candidates[name] if c.gate.name not in stated
+            self._with_skipped(name, condition)
+            for condition in ([] if self._is_waived(name) else self.candidates[name])
+            if condition.gate.name not in stated_gates
         ]
+        # A later column may be a recode of this one, so the earlier ones are tried first.
+        earlier = [c for c in candidates if self.position[c.gate.name] < self.position[name]]
+        later = [c for c in candidates if self.position[c.gate.name] > self.position[name]]
         chosen: list[Condition] = []
-        for earlier in (True, False):
-            left = [
-                c for c in candidates if (order.index(c.gate.name) < order.index(name)) == earlier
-            ]
-            while best := self._best(name, left, self.scope(name, chosen), modelled):
+        for left in (earlier, later):
+            while best := self._best(name, left, self.scope(name, chosen)):
                 chosen.append(best)
         for condition in list(chosen):
             others = [other for other in chosen if other is not condition]
-            if not self._best(name, [condition], self.scope(name, others), modelled):
+            if not self._best(name, [condition], self.scope(name, others)):
                 chosen = others
         self.asked[name] = self.scope(name, chosen)
-        return sorted(chosen, key=lambda condition: order.index(condition.gate.name))
+        return sorted(chosen, key=lambda c: (self.position[c.gate.name], not c.shut[0]))
 
     def text(self, name: str, condition: Condition) -> str:
         """With the rows that skipped the gate itself, if some of them answered."""
@@ -193,42 +146,51 @@ class _Search:
             return f"({quote(gate)}.isna() | {condition.text()})"
         return condition.text()
 
+    def _is_waived(self, name: str) -> bool:
+        """A rule such as `age.notna()`, which leaves nobody out, says that nothing is skipped."""
+        parts = self.stated[name].conjuncts() if name in self.stated else []
+        return any(p.asks_missingness and (p.holds(self.columns) == 1).all() for p in parts)
+
     def _with_skipped(self, name: str, condition: Condition) -> Condition:
         asked = self.asked.get(condition.gate.name)
         if asked is None or asked.all() or (~asked & ~self.blanks[name]).any():
             return condition
         return replace(condition, skipped=~asked)
 
-    def _best(
-        self, name: str, left: list[Condition], scope: Mask, modelled: Collection[str]
-    ) -> Condition | None:
+    def _best(self, name: str, left: list[Condition], scope: Mask) -> Condition | None:
         """Take from `left` the condition that explains most blanks, if any is beyond chance."""
         blank = np.flatnonzero(scope & self.blanks[name])
-        counts = {condition: np.count_nonzero(condition.excludes(blank)) for condition in left}
-        left[:] = [c for c in left if counts[c] >= max(FEWEST_ROWS, LEAST_SHARE * scope.sum())]
+        explained = {condition: np.count_nonzero(condition.excludes(blank)) for condition in left}
+        fewest = max(FEWEST_ROWS, LEAST_SHARE * scope.sum())
+        left[:] = [condition for condition in left if explained[condition] >= fewest]
         while left:
             # Of those that explain about as many, the last of a chain of questions is the gate.
-            most = max(map(counts.__getitem__, left))
+            most = max(explained[condition] for condition in left)
             best = max(
-                (c for c in left if counts[c] >= 0.99 * most),
-                key=lambda c: (0 if c.skipped is None else c.skipped.sum(), counts[c]),
+                (condition for condition in left if explained[condition] >= 0.99 * most),
+                key=lambda c: (
+                    0 if c.skipped is None else c.skipped.sum(),
+                    c.witnesses is None,
+                    explained[c],
+                ),
             )
             left.remove(best)
-            # A flag of imputation or nonresponse says just where the column is blank, too.
-            like_a_flag = best.gate.name not in modelled or FLAG_NAME.search(best.gate.name)
-            if (
-                like_a_flag
-                and counts[best] == len(blank)
-                and len(best.shut) <= MOST_VALUES_OF_A_FLAG
-            ):
+            if self._only_marks_blanks(name, best.gate, explained[best] == len(blank)):
                 continue
-            if (sure := self._beyond_chance(name, best, scope)) and self._link(name, best):
+            sure = _beyond_chance(best, self.blanks[name], scope, self.clusters)
+            if sure and self._link(name, best.gate.name):
                 return sure
         return None
 
-    def _link(self, name: str, condition: Condition) -> bool:
+    def _only_marks_blanks(self, name: str, gate: Gate, explains_all: bool) -> bool:
+        """Whether the gate is the question's flag, or a copy of it that someone has filled in."""
+        if len(gate.labels) <= MOST_ANSWERS:
+            return explains_all and gate.may_be_a_flag(gate.name in self.modelled)
+        return match_one_to_one(self.columns[name], self.columns[gate.name], MOST_ANSWERS)
+
+    def _link(self, name: str, gate: str) -> bool:
         """Record the gate, unless questions would then gate each other."""
-        graph = self.gated_by | {name: self.gated_by.get(name, set()) | {condition.gate.name}}
+        graph = self.gated_by | {name: self.gated_by.get(name, set()) | {gate}}
         try:
             TopologicalSorter(graph).prepare()
         except CycleError:
@@ -236,36 +198,75 @@ class _Search:
         self.gated_by = graph
         return True
 
-    def _beyond_chance(self, name: str, condition: Condition, scope: Mask) -> Condition | None:
-        """The condition without values that may be empty by chance; None if all of them may."""
-        gate, blank, excluded = condition.gate, self.blanks[name], condition.excludes()
-        rest = scope & ~excluded
-        sizes = np.bincount(gate.codes[scope] + 1, minlength=len(gate.labels) + 1)[1:]
-        near = (
-            rest & np.append(_nearest(sizes, condition.shut), False)[gate.codes]
-            if gate.is_range
-            else rest
-        )
-        rate = (np.count_nonzero(blank & near) + 1) / (np.count_nonzero(near) + 2)
-        if not gate.is_range:
-            condition = replace(
-                condition, shut=condition.shut & ((rate**sizes < 0.01) | (sizes == 0))
-            )
-        if not sizes @ condition.shut:
-            return None
-        # Whole clusters fail to answer together, so each counts as one chance at most.
-        answers = np.bincount(self.cluster[rest], ~blank[rest])[np.bincount(self.cluster[rest]) > 0]
-        silent = (np.count_nonzero(answers == 0) + 1) / (len(answers) + 2)
-        cells = np.bincount(self.cluster[scope & condition.excludes()])
-        by_clusters = np.log(np.maximum(silent, rate ** cells[cells > 0])).sum()
-        by_answers = answers.sum() * np.log(max(rest.sum(), 1) / scope.sum())
-        return condition if max(by_clusters, by_answers) < np.log(GREATEST_CHANCE) else None
+
+def _candidates(
+    columns: Mapping[str, Column], blanks: Mapping[str, Mask], in_design: Collection[str]
+) -> dict[str, list[Condition]]:
+    """For each question, every condition that shuts enough rows and none with an answer."""
+    candidates: dict[str, list[Condition]] = {name: [] for name in blanks}
+    answered = np.column_stack([~blank for blank in blanks.values()]).astype(np.float32)
+    for column in columns.values():
+        gate = Gate.of(column, column.name in in_design)
+        if gate is None:
+            continue
+        summing = summing_matrix(gate.codes + 1, len(gate.labels) + 1, np.float32)
+        answers_by_value = (summing @ answered)[1:]
+        for name, unanswered in zip(blanks, answers_by_value.T == 0, strict=True):
+            if gate.sizes @ unanswered >= FEWEST_ROWS and not unanswered.all():
+                conditions = gate.conditions(unanswered)
+                candidates[name] += [c for c in conditions if gate.sizes @ c.shut >= FEWEST_ROWS]
+    return candidates
+
+
+def _beyond_chance(
+    condition: Condition, blank: Mask, scope: Mask, clusters: Sequence[Ints]
+) -> Condition | None:
+    """The condition without values that may be empty by chance; None if all of them may."""
+    gate, rest = condition.gate, scope & ~condition.excludes()
+    sizes = np.bincount(gate.codes[scope] + 1, minlength=len(gate.labels) + 1)[1:]
+    if condition.is_range:
+        near = np.append(_nearest(sizes, condition.shut), False)[gate.codes]
+        rate = _share(blank[rest & near])
+    else:
+        rate = _share(blank[rest])
+        sure = (rate**sizes < GREATEST_CHANCE_OF_A_VALUE) | (sizes == 0)
+        condition = replace(condition, shut=condition.shut & sure)
+    if not sizes @ condition.shut:
+        return None
+
+    if condition.witnesses is None:
+        compared, groups = rest, [scope & condition.excludes()]
+    else:
+        # The places were picked for being silent, so they count towards how often that happens.
+        compared = scope
+        groups = [scope & (gate.codes == code) for code in np.flatnonzero(condition.witnesses)]
+    by_level = [_log_chances(groups, level, blank, compared, rate) for level in clusters]
+    by_clusters = np.max(by_level, axis=0).min()
+    # Where answers are few, they may all have fallen in the other rows by chance.
+    by_answers = np.count_nonzero(rest & ~blank) * np.log(max(rest.sum(), 1) / scope.sum())
+    return condition if max(by_clusters, by_answers) < np.log(GREATEST_CHANCE) else None
+
+
+def _log_chances(
+    groups: Sequence[Mask], cluster: Ints, blank: Mask, compared: Mask, rate: float
+) -> list[float]:
+    """The log chance that each group is blank, if rows are at `rate` and clusters as `compared`.
+
+    Whole clusters fail to answer together, so each counts as one chance at most.
+    """
+    answers = np.bincount(cluster[compared], ~blank[compared])[np.bincount(cluster[compared]) > 0]
+    silent = _share(answers == 0)
+    sizes = [np.bincount(cluster[group]) for group in groups]
+    return [np.log(np.maximum(silent, rate ** rows[rows > 0])).sum() for rows in sizes]
+
+
+def _share(events: Mask) -> float:
+    """Laplace's estimate, which is never 0 or 1."""
+    return (np.count_nonzero(events) + 1) / (len(events) + 2)
 
 
 def _nearest(sizes: Ints, shut: Mask) -> Mask:
-    """The open values next to a range's edge: a skip ends there sharply, and nonresponse does
-    not.
-    """
+    """The open values at a range's edge, where a skip ends sharply and nonresponse does not."""
     order = slice(None) if shut[0] else slice(None, None, -1)
     open_sizes: Floats = np.where(shut, 0.0, sizes)[order]
     return ~shut & (np.cumsum(open_sizes) - open_sizes < 2 * FEWEST_ROWS)[order]
