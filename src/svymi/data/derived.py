@@ -1,6 +1,6 @@
 """Derived variables: columns computed in each imputation, by an expression or by a function."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -46,8 +46,7 @@ Derivation: TypeAlias = Expression | FrameFunction
 
 def assign(data: CompletedData, weights: Floats, name: str, how: Any) -> CompletedData:
     """Add a column, from the text of an expression or from a function of the completed frame."""
-    earlier = data.derivations.get(name)
-    lost = isinstance(earlier, FrameFunction) and earlier.function is None
+    lost = _is_lost(data.derivations.get(name))
     if name in data.frame and not lost:
         raise SvymiError(f"There is already a column {name!r}. Give the new one another name.")
     if not callable(how):
@@ -63,6 +62,21 @@ def assign(data: CompletedData, weights: Floats, name: str, how: Any) -> Complet
     if lost:
         return derive_all(data.underived(), {**data.derivations, name: derivation}, data)
     return derive(data, name, derivation)
+
+
+def uncomputable(derivations: Mapping[str, Derivation], changed: Collection[str]) -> list[str]:
+    """The derived columns that cannot follow a change in some others, for want of a function."""
+    affected, found = set(changed), list[str]()
+    for name, derivation in derivations.items():
+        if not affected.isdisjoint(derivation.columns):
+            affected.add(name)
+            if _is_lost(derivation) or any(source in found for source in derivation.columns):
+                found.append(name)
+    return found
+
+
+def _is_lost(derivation: Derivation | None) -> bool:
+    return isinstance(derivation, FrameFunction) and derivation.function is None
 
 
 def derive_all(

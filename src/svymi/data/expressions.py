@@ -81,10 +81,12 @@ class Expression:
         return False
 
     @property
+    def callers_functions(self) -> list[Function]:
+        return [each for each in self._constants() if isinstance(each, Function) and each.code]
+
+    @property
     def uses_callers_code(self) -> bool:
-        return any(
-            function.code for function in self._constants() if isinstance(function, Function)
-        )
+        return bool(self.callers_functions)
 
     @property
     def asks_missingness(self) -> bool:

@@ -22,6 +22,8 @@ R_HABITS = {
     r"[~+]\s*\.\s*($|[-+])": "list the predictors, since '.' is not supported",
     r"\(\s*1\s*\|": "leave out random effects, since the design accounts for clusters",
     r"\boffset\(": "call survey.glm(..., offset=)",
+    r"[~+]\s*strata\(": "call survey.cox(..., strata=)",
+    r"[~+]\s*cluster\(": "leave out cluster(), since the design accounts for clusters",
 }
 Term: TypeAlias = tuple[Expression, ...]
 

@@ -164,7 +164,7 @@ def through_pandas(function: Callable[..., Any], *arguments: Any, **options: Any
     summary = isinstance(result, pd.Series) and result.index.dtype.kind == "f"
     if summary or np.shape(result)[:1] != (len(known),):
         return np.asarray(result).tolist()
-    column = _as_column(result)
+    column = as_column(result)
     values = np.full((len(columns[0].values), *column.values.shape[1:]), np.nan)
     values[known] = column.values
     return column.with_values(values)
@@ -175,7 +175,8 @@ def _flattened(values: Sequence[Any]) -> list[Any]:
     return [item for items in nested for item in items]
 
 
-def _as_column(result: Any) -> Column:
+def as_column(result: Any) -> Column:
+    """What a function of the caller's returned."""
     if np.ndim(result) > 1:
         return Column("", np.asarray(result, dtype=float))
     series = pd.Series(result, name="")

@@ -4,7 +4,7 @@ import ast
 import builtins
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -22,10 +22,15 @@ LONGEST_CONSTANT = 50
 
 @dataclass(frozen=True)
 class Function:
-    """A function of the language, or with `code`, one from the caller's script."""
+    """A function of the language, or with `code`, one from the caller's script.
+
+    Attributes:
+        origin: The id of the caller's object, which tells two functions of one name apart.
+    """
 
     name: str
-    code: Callable[..., Any] | None = None
+    code: Callable[..., Any] | None = field(default=None, compare=False)
+    origin: int = 0
 
     def __repr__(self) -> str:
         return self.name
@@ -122,7 +127,7 @@ class _Resolver(ast.NodeTransformer):
         try:
             return self.visit(ast.parse(_literal(value), mode="eval").body)
         except (SvymiError, SyntaxError):
-            return constant(Function(name, value))
+            return constant(Function(name, value, id(value)))
 
     visit_Attribute = visit_Name
 
@@ -133,7 +138,8 @@ class _Resolver(ast.NodeTransformer):
         if (
             isinstance(node, ast.Name) or name.split(".")[0] not in self.known
         ) and self._is_callers(name):
-            return constant(Function(name, partial(through_pandas, self._callers(name))))
+            code = self._callers(name)
+            return constant(Function(name, partial(through_pandas, code), id(code)))
         method = method_of(node)
         if method is None or method[1] not in METHODS:
             raise unsupported(name, self.text)

@@ -1,38 +1,40 @@
 """Whether the imputation model holds what an analysis needs, judged from values and not from text.
 
-An imputation model that lacks a column or a term of the analysis pulls its estimate toward zero.
-A shrunken term does not count, since shrinking does the same.
+An imputation model that lacks a column or a term of the analysis pulls its estimate toward zero,
+by about the share of the rows that were imputed.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import orth
 
-from svymi.arrays import Floats, Ints
-from svymi.data.columns import Column
+from svymi.arrays import Floats, Ints, Mask
 from svymi.data.expressions import Expression
 from svymi.data.formulas import Formula
 from svymi.data.frames import Names
 from svymi.data.survival import SurvivalOutcome
 from svymi.engine.domains import Domains, MissingValuesError
+from svymi.engine.held_terms import HeldTerms, follows_specification
 from svymi.engine.sample import ImputedSample
-from svymi.engine.substantive import SubstantiveModel
+from svymi.engine.substantive import SubstantiveModel, is_grouping
 from svymi.errors import listing
 from svymi.estimators.contract import Estimator
-from svymi.imputation.features import Term, columns_of, multiply
-from svymi.imputation.groups import WEIGHT
-from svymi.imputation.specification import Specification
-from svymi.imputation.terms import Terms
 
-# With under this share of a domain's rows imputed, no bias can matter.
-LEAST_SHARE_IMPUTED = 0.01
+# An estimate that is pulled toward zero by less than this share of itself is left as it is.
+NEGLIGIBLE = 0.01
 # Leaving out fewer rows than this allows, such as the pregnant, hardly moves an estimate.
 NEARLY_ALL = 0.9
-# A term is held if the model's own explain all but this share of what it adds to the analysis.
-MOST_UNEXPLAINED = 0.02
-MOST_ROWS_COMPARED = 20_000
+# A design column with more groups than this is left to the model's random effects.
+MOST_DESIGN_GROUPS = 60
+
+
+@dataclass(frozen=True)
+class Shortcoming:
+    """Why some imputations do not suit an analysis, and the columns to draw again for that."""
+
+    reason: str
+    columns: frozenset[str]
 
 
 def subgroup_conditions(sample: ImputedSample, where: str | None) -> list[Expression]:
@@ -40,11 +42,26 @@ def subgroup_conditions(sample: ImputedSample, where: str | None) -> list[Expres
     data, found = sample.data, []
     for part in Expression.parse(where, data.names).conjuncts() if where else ():
         part = sample.counted_rows.learn(part)
-        truth = part.holds({name: data.column(name, 0) for name in part.columns})[data.counted]
-        narrow = np.count_nonzero(truth == 1) < NEARLY_ALL * np.count_nonzero(~np.isnan(truth))
-        if not part.is_about_missingness and (narrow or left_out(sample, part.columns)):
+        truth = truth_of(sample, part)[data.counted]
+        unknown, has_gaps = np.isnan(truth), bool(left_out(sample, part.columns))
+        if part.is_about_missingness or (has_gaps and part.asks_missingness):
+            continue
+        is_narrow = np.count_nonzero(truth == 1) < NEARLY_ALL * np.count_nonzero(~unknown)
+        if is_narrow or (has_gaps and unknown.any()):
             found.append(part)
     return found
+
+
+def truth_of(sample: ImputedSample, condition: Expression) -> Floats:
+    """1, 0 or NaN in each row of the first imputation."""
+    return condition.holds({name: sample.data.column(name, 0) for name in condition.columns})
+
+
+def left_out(sample: ImputedSample, names: Iterable[str]) -> list[str]:
+    """Their sources that have missing values and are not in the imputation model."""
+    data, modelled = sample.data, sample.record.specification.columns
+    variables = (data.variable(n) for n in sorted(data.sources(names)) if n not in modelled)
+    return [v.name for v in variables if v.has_gaps and np.isnan(v.values(0)[data.counted]).any()]
 
 
 def unsuited(
@@ -54,165 +71,133 @@ def unsuited(
     where: str | None,
     conditions: Sequence[Expression],
     one_of_many: bool,
-) -> list[str]:
-    """Why the sample's imputations do not suit an analysis, in words; or nothing."""
-    data = sample.data
-    model = SubstantiveModel.of(
-        data, [estimator], by, conditions, sample.margin_columns, with_optional=False
-    )
-    domains = replace(
-        Domains.of(sample.counted_rows, estimator.columns, by, where),
-        optional=tuple(estimator.declared.optional),
-    )
-    try:
-        parts = [rows for rows in domains.partition(0, sample.indexed.weights) if len(rows)]
-    except MissingValuesError:
-        if gaps := left_out(sample, model.columns):
-            return [f"impute had left out {listing(gaps)}"]
-        raise
+) -> list[Shortcoming]:
+    """All that is wrong with the sample's imputations for one analysis.
 
-    def matters(names: Iterable[str]) -> bool:
-        imputed = data.imputed_rows(map(data.variable, sample.record.models.keys() & names))
-        return any(imputed[rows].mean() >= LEAST_SHARE_IMPUTED for rows in parts)
-
-    found = list(_predictors_not_held(sample, model, domains.optional, matters))
-    for formula in model.formulas if not found else ():
-        # In a table of many columns, the groups cannot be drawn to suit each of them.
-        if matters(formula.outcome.columns if one_of_many else formula.columns):
-            if SurvivalOutcome.of(formula.outcome) and matters(
-                _not_drawn_with_hazard(sample, formula)
-            ):
-                found.append("the model lacked the hazard of the event")
-            terms = (
-                term
-                for term in _terms_not_held(sample, formula)
-                if matters({*formula.outcome.columns, *columns_of(term)})
-            )
-            found += [
-                f"the model lacked {' × '.join(encoder.name for encoder in term)}" for term in terms
-            ]
-    return list(dict.fromkeys(found))
-
-
-def left_out(sample: ImputedSample, names: Iterable[str]) -> list[str]:
-    """Those with missing values that the imputation model does not have."""
-    data, modelled = sample.data, sample.record.specification.columns
-    unmodelled = (
-        data.variable(name) for name in sorted(data.sources(names)) if name not in modelled
-    )
-    return [
-        each.name
-        for each in unmodelled
-        if each.has_gaps and np.isnan(each.values(0)[data.counted]).any()
-    ]
-
-
-def _structural(sample: ImputedSample) -> set[str]:
-    return {*sample.design_columns, *sample.record.specification.clusters}
-
-
-def _predictors_not_held(
-    sample: ImputedSample,
-    model: SubstantiveModel,
-    optional: Sequence[str],
-    matters: Callable[[Iterable[str]], bool],
-) -> Iterator[str]:
-    data, record = sample.data, sample.record
-    for names in (model.columns, *((*data.sources([name]), *model.columns) for name in optional)):
-        for name in sorted(record.models.keys() & names):
-            absent = {*names} - record.predictors[name] - _structural(sample) - {name}
-            if (
-                absent := sorted(other for other in absent if len(data.table_levels(other)) > 1)
-            ) and matters({name}):
-                yield f"{name} was imputed without {listing(absent)}"
-
-
-def _not_drawn_with_hazard(sample: ImputedSample, formula: Formula) -> set[str]:
-    declared = (
-        each
-        for each in sample.record.specification.analyses
-        if each.outcome.source == formula.outcome.source
-    )
-    return {*formula.predictors}.difference(*(each.predictors for each in declared))
-
-
-def _terms_not_held(sample: ImputedSample, formula: Formula) -> Iterator[Term]:
-    data, record, outcome = sample.data, sample.record, {*formula.outcome.columns}
-    barred = outcome | (_structural(sample) - {*record.specification.columns})
-    formula = replace(
-        formula,
-        terms=tuple(t for t in formula.terms if barred.isdisjoint(n for f in t for n in f.columns)),
-    )
-    if all(
-        len(t) == 1
-        and (t[0].is_column or (t[0].is_category and t[0].columns[0] in record.categories))
-        for t in formula.terms
-    ):
-        return
-    names, counted = formula.predictors, np.flatnonzero(data.counted)
-    observed = {
-        name: data.variable(name).column.with_values(data.variable(name).observed()[counted])
-        for name in names
-    }
-    terms = Terms(
-        Specification(names),
-        observed | {WEIGHT: Column(WEIGHT, np.ones(1))},
-        sample.counted_rows,
-        record.categories,
-    )
-    values = {name: data.variable(name).values(0) for name in names}
-    rows: Ints = counted[~np.isnan(sum(values.values()))[counted]]
-    values = {
-        name: column[rows[:: len(rows) // MOST_ROWS_COMPARED + 1]]
-        for name, column in values.items()
-    }
-
-    def features(term: Term) -> Floats:
-        return multiply([encoder.encode(values) for encoder in term])
-
-    held = [
-        *terms.layout(names).unshrunk,
-        *(t for f in _declared(sample, formula) for t in terms.of_formula(f)),
-    ]
-    intercept = np.ones((1, len(values[names[0]])))
-    model_space, so_far = (
-        orth(np.vstack([intercept, *map(features, held)]).T, 1e-9),
-        orth(intercept.T),
-    )
-    for term in sorted(dict.fromkeys(terms.of_formula(formula)), key=len):
-        columns = features(term).T
-        added = columns - so_far @ (so_far.T @ columns)
-        directions, strengths, _ = np.linalg.svd(added, full_matrices=False)
-        directions = directions[:, strengths > 1e-7 * np.linalg.norm(columns)]
-        if directions.shape[1]:
-            so_far = np.hstack([so_far, directions])
-            unexplained = directions - model_space @ (model_space.T @ directions)
-            if np.linalg.norm(unexplained, 2) ** 2 > MOST_UNEXPLAINED:
-                yield term
-                model_space = orth(np.hstack([model_space, columns]), 1e-9)
-
-
-def _declared(sample: ImputedSample, formula: Formula) -> Iterator[Formula]:
-    """The planned terms among the formula's predictors that serve its outcome.
-
-    A term of complete columns serves every outcome. One of imputed columns serves only the outcome
-    that they were drawn compatibly with.
+    If it is `one_of_many`, as a row of a table is, the groups cannot be drawn to suit each of them,
+    so only its outcome is judged.
     """
-    record, names = sample.record, {*formula.predictors}
-    for grouping in record.specification.domains:
-        yield replace(
-            formula,
-            terms=(tuple(factor for factor in grouping if names.issuperset(factor.columns)),),
-        )
-    for declared in record.specification.analyses:
-        usable = (
-            names
-            if {*formula.outcome.columns} <= {*declared.outcome.columns}
-            else names - record.models.keys()
-        )
-        yield replace(
-            declared,
-            terms=tuple(
-                tuple(f for f in term if usable.issuperset(f.columns)) for term in declared.terms
-            ),
+    model = SubstantiveModel.of(
+        sample.data, [estimator], by, conditions, sample.margin_columns, with_optional=False
+    )
+    domains = Domains.of(sample.counted_rows, estimator.columns, by, where)
+    domains = replace(domains, optional=tuple(estimator.declared.optional))
+    try:
+        parts = domains.partition(0, sample.indexed.weights)
+    except MissingValuesError:
+        if not (gaps := left_out(sample, model.columns)):
+            raise
+        everyone = _Check(sample, [np.flatnonzero(sample.data.counted)])
+        columns = frozenset([*gaps, *everyone.that_matter(model.columns)])
+        return [Shortcoming(f"impute had left out {listing(gaps)}", columns)]
+    check = _Check(sample, [rows for rows in parts if len(rows)])
+    found = [*check.absent_predictors(model.columns)]
+    for name in domains.optional:
+        found += check.absent_predictors([*sample.data.sources([name]), *model.columns])
+    for formula in model.formulas:
+        found += check.absent_hazard(formula)
+        found += check.absent_terms(formula, one_of_many)
+    return found
+
+
+class _Check:
+    """Judges the imputations in some domains, each given by the positions of its rows."""
+
+    def __init__(self, sample: ImputedSample, domains: Sequence[Ints]) -> None:
+        self.sample, self.data, self.record = sample, sample.data, sample.record
+        self.domains = domains
+        self.analysed = np.zeros(len(self.data.frame), dtype=bool)
+        for rows in domains:
+            self.analysed[rows] = True
+
+    def imputed_rows(self, name: str) -> Mask:
+        """Among those that are analysed."""
+        return self.data.imputed_rows([self.data.variable(name)]) & self.analysed
+
+    def share_imputed(self, name: str, groupings: Iterable[str] = ()) -> float:
+        """The largest in any domain, or in any group of some other columns."""
+        if name not in self.record.models or not (imputed := self.imputed_rows(name)).any():
+            return 0
+        shares = [imputed[rows].mean() for rows in self.domains]
+        for other in groupings:
+            values = self.data.variable(other).values(0)[self.analysed]
+            groups = np.unique(values, return_inverse=True)[1]
+            shares.append(np.max(np.bincount(groups, imputed[self.analysed]) / np.bincount(groups)))
+        return float(max(shares))
+
+    def that_matter(self, names: Iterable[str]) -> set[str]:
+        return {name for name in names if self.share_imputed(name) >= NEGLIGIBLE}
+
+    def absent_predictors(self, names: Collection[str]) -> Iterator[Shortcoming]:
+        """Each imputed column of an analysis must have been drawn given the others."""
+        for name in sorted(self.record.models.keys() & names):
+            absent = [
+                other
+                for other in sorted({*names} - self.record.predictors[name] - {name})
+                if len(self.data.table_levels(other)) > 1 and not self._is_left_to_design(other)
+            ]
+            groupings = [other for other in absent if is_grouping(self.data, other)]
+            if absent and self.share_imputed(name, groupings) >= NEGLIGIBLE:
+                reason = f"{name} was imputed without {listing(absent)}"
+                yield Shortcoming(reason, frozenset([name]))
+
+    def absent_hazard(self, formula: Formula) -> Iterator[Shortcoming]:
+        """No regression of a covariate on the time and the event suits a survival analysis."""
+        if not SurvivalOutcome.of(formula.outcome):
+            return
+        planned = {
+            name
+            for each in self.record.specification.analyses
+            if each.outcome.source == formula.outcome.source
+            for name in each.predictors
+            if follows_specification(self.record, name)
+        }
+        imputed = self.that_matter(formula.predictors)
+        if imputed - planned:
+            yield Shortcoming("the model lacked the hazard of the event", frozenset(imputed))
+
+    def absent_terms(self, formula: Formula, outcome_only: bool) -> Iterator[Shortcoming]:
+        """A term's bias is the share of it that was imputed times the share that is not held."""
+        formula = self._testable_part(formula)
+        judged = formula.outcome.columns if outcome_only else formula.columns
+        shares = {name: share for name in judged if (share := self.share_imputed(name))}
+        if not (shares and formula.terms):
+            return
+        held, lacking, columns = HeldTerms(self.sample, formula), [], set()
+        for term in held.terms:
+            involved = [name for name in shares if name in held.columns_behind(term)]
+            if all(held.is_listed(term, name) for name in involved):
+                continue
+            # A rare group's term rests on its few rows, whatever the share of all rows.
+            own = {
+                name: max(shares[name], held.leverage(term, self.imputed_rows(name)))
+                for name in involved
+            }
+            if sum(own[name] * held.unexplained(term, name) for name in own) >= NEGLIGIBLE:
+                lacking.append(held.describe(term))
+                columns |= {name for name in own if own[name] >= NEGLIGIBLE} or {*own}
+        if lacking:
+            named = ", ".join(lacking[:3]) + f" and {len(lacking) - 3} more" * (len(lacking) > 3)
+            yield Shortcoming(f"the model lacked {named}", frozenset(columns))
+
+    def _testable_part(self, formula: Formula) -> Formula:
+        """Without the terms that no model of the outcome could have."""
+
+        def is_barred(name: str) -> bool:
+            return name in formula.outcome.columns or self._is_left_to_design(name)
+
+        barred = set(filter(is_barred, formula.predictors))
+        terms = (t for t in formula.terms if all(barred.isdisjoint(f.columns) for f in t))
+        return replace(formula, terms=tuple(terms))
+
+    def _is_left_to_design(self, name: str) -> bool:
+        """The weight, and small clusters. A few large strata are groups like any others."""
+        specification = self.record.specification
+        return (
+            name in (*self.sample.design_columns, *specification.clusters)
+            and name not in specification.columns
+            and (
+                name == self.sample.design.weights
+                or len(self.data.table_levels(name)) > MOST_DESIGN_GROUPS
+            )
         )

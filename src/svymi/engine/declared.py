@@ -1,17 +1,20 @@
 """The domains and analyses that the caller declares before imputing."""
 
-from collections.abc import Collection, Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from svymi.data.completed import CompletedData
 from svymi.data.derived import assign
+from svymi.data.expressions import Expression
 from svymi.data.formulas import Formula
 from svymi.data.frames import UnknownColumnError
 from svymi.data.universe import universe_rows
 from svymi.design.contract import SurveyDesign
-from svymi.engine.substantive import written_out
+from svymi.engine.written_out import written_out
+from svymi.errors import listing, suggestion
 from svymi.imputation.specification import Domains, Specification, as_groups, several
 
 
@@ -24,7 +27,8 @@ def declare(
     derived: Mapping[str, Any] | None = None,
 ) -> Specification:
     """The specification with them, and with any derived variables written out in their sources."""
-    known, definitions = [*frame.columns, *(derived or ())], {}
+    known = [*frame.columns, *(derived or ())]
+    definitions: dict[str, Expression] = {}
     if derived:
         weights = design.index(frame).weights
         data = CompletedData(frame, 1, universe_rows(frame, weights, specification.where))
@@ -35,19 +39,37 @@ def declare(
         tuple(group.substitute(definitions) for group in as_groups(names, known, "domains"))
         for names in several(domains)
     ]
-    formulas = [
-        formula.substitute(definitions)
-        for text in several(analyses)
-        if (formula := _if_known(text, known))
-    ]
+    formulas = []
+    for text in several(analyses):
+        if formula := _known_part(text, known):
+            formulas.append(formula.substitute(definitions))
     return specification.planning(formulas, groupings)
 
 
-def _if_known(text: str, known: Collection[str]) -> Formula | None:
-    """None for a formula with a name that `assign` is yet to give."""
-    try:
-        return Formula.parse(text, known)
-    except UnknownColumnError as error:
-        if any(error.name.casefold() == name.casefold() for name in known):
-            raise
+def _known_part(text: str, known: Sequence[str]) -> Formula | None:
+    """A formula without the terms whose names `assign` is yet to give; None if its outcome is one.
+
+    Nothing tells such a name from a misspelt one, so the caller hears of it.
+    """
+    unknown: list[str] = []
+    while True:
+        try:
+            formula = Formula.parse(text, [*known, *unknown])
+            break
+        except UnknownColumnError as error:
+            is_slip = error.name.casefold() in map(str.casefold, [*known, *unknown])
+            if is_slip or not error.name.isidentifier():
+                raise
+            unknown.append(error.name)
+    if not unknown:
+        return formula
+    warnings.warn(
+        f"analyses= names {listing(unknown)}, which the frame lacks, so the imputation model has "
+        f"only the rest of {text!r}.{suggestion(unknown[0], known)} For a variable that you will "
+        "assign, svymi draws again when you use it; to plan for it now, define it in derived=.",
+        stacklevel=4,
+    )
+    if not set(unknown).isdisjoint(formula.outcome.columns):
         return None
+    terms = (tuple(f for f in term if set(unknown).isdisjoint(f.columns)) for term in formula.terms)
+    return formula.with_terms([term for term in terms if term])

@@ -1,28 +1,23 @@
-"""What an analysis asks of the imputation model: its substantive model, in the frame's own
-columns.
-"""
+"""What an analysis asks of the imputation model: its substantive model, in the frame's columns."""
 
 import ast
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy.spatial import KDTree
 
-from svymi.arrays import Floats
-from svymi.data.columns import Column
 from svymi.data.completed import CompletedData
-from svymi.data.derived import FrameFunction
 from svymi.data.expressions import Expression
 from svymi.data.formulas import Formula
 from svymi.data.frames import Names, require_columns
-from svymi.data.functions import through_pandas
-from svymi.data.syntax import Function, constant
+from svymi.engine.written_out import written_out
 from svymi.estimators.contract import Estimator
+from svymi.imputation.models.outline import has_few_values
 from svymi.imputation.specification import Grouping, Specification, as_groups
+
+# Conditions that would cross into more groups than this make one group together.
+MOST_GROUPS_OF_CONDITIONS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +27,12 @@ class SubstantiveModel:
     Attributes:
         formulas: Each outcome with its terms, crossed with the groups.
         groups: The factors that make the domains.
+        derived: The derived variables that the analyses named.
     """
 
     formulas: tuple[Formula, ...]
     groups: Grouping
+    derived: frozenset[str]
 
     @classmethod
     def of(
@@ -48,147 +45,89 @@ class SubstantiveModel:
         descriptive: bool = False,
         with_optional: bool = True,
     ) -> "SubstantiveModel":
-        """`margins` are those of a calibration.
+        """Gather it from the estimators, their domains and the `margins` of any calibration.
 
-        If `descriptive`, no outcome guides the groups' draws.
+        If `descriptive`, no outcome guides the groups' draws. Without `with_optional`, the columns
+        that an estimator may not use are no outcomes.
         """
-        definitions, formulas = written_out(data), []
-        groups = [*as_groups(by, data.names, "by"), *map(partial(_as_grouping, data), conditions)]
+        groups = [*as_groups(by, data.names, "by"), *_as_groups(data, conditions)]
+        formulas = []
         for estimator in estimators:
-            traits = estimator.declared
             require_columns(estimator.columns, data.names)
-            own = [
-                *groups,
-                *(
-                    as_groups(g.columns, data.names, "")[0] if g.is_column else g
-                    for g in traits.groups
-                ),
+            traits = estimator.declared
+            compared = [
+                as_groups(each.columns, data.names, "by")[0] if each.is_column else each
+                for each in traits.groups
             ]
-            outcomes = (
-                [traits.outcome]
-                if traits.outcome
-                else [
-                    Expression.of_column(n)
-                    for n in estimator.columns
-                    if with_optional or n not in traits.optional
-                ]
-            )
-            for formula in (
-                [traits.model]
-                if traits.model
-                else [Formula(f"{o.text} ~ 1", o, (), True) for o in outcomes]
-            ):
-                formula = formula if descriptive or traits.optional else formula.crossed(own)
-                # An offset, say, is a predictor too.
-                rest = [
-                    n
-                    for n in (*estimator.columns * bool(traits.outcome), *margins)
-                    if n not in formula.columns
-                ]
-                formulas.append(
-                    formula.with_terms(
-                        [*formula.terms, *((Expression.of_column(n),) for n in rest)]
-                    )
-                )
-        distinct = {group.source: group.substitute(definitions) for group in groups}
+            # An offset, say, is a predictor too.
+            others = [*estimator.columns, *margins] if traits.outcome else margins
+            for formula in _formulas(estimator, with_optional):
+                if not (descriptive or traits.optional):
+                    formula = formula.crossed([*groups, *compared])
+                absent = [(Expression.of_column(n),) for n in others if n not in formula.columns]
+                formulas.append(formula.with_terms([*formula.terms, *absent]))
+        definitions = written_out(data)
+        named = {name for each in (*formulas, *groups) for name in each.columns}
         return cls(
-            tuple(formula.substitute(definitions) for formula in formulas), tuple(distinct.values())
+            tuple(formula.substitute(definitions) for formula in formulas),
+            tuple({group.source: group.substitute(definitions) for group in groups}.values()),
+            frozenset(named & definitions.keys()),
         )
 
     @property
     def columns(self) -> list[str]:
-        groups = (name for factor in self.groups for name in factor.columns)
-        return list(
-            dict.fromkeys(
-                [*(name for formula in self.formulas for name in formula.columns), *groups]
-            )
+        parts: list[Formula | Expression] = [*self.formulas, *self.groups]
+        return list(dict.fromkeys(name for each in parts for name in each.columns))
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for two models only if they are written alike and call the same functions."""
+        factors = [
+            *self.groups,
+            *(f for each in self.formulas for f in (each.outcome, *each.factors)),
+        ]
+        return (
+            tuple(formula.source for formula in self.formulas),
+            tuple(group.source for group in self.groups),
+            tuple(function for factor in factors for function in factor.callers_functions),
         )
 
     def added_to(self, specification: Specification) -> Specification:
         return specification.planning(self.formulas, [self.groups])
 
 
-def _as_grouping(data: CompletedData, condition: Expression) -> Expression:
+def is_grouping(data: CompletedData, name: str) -> bool:
+    """Whether a column has labels, or so few numbers that the imputer takes them as labels."""
+    variable = data.variable(name)
+    values = variable.observed()[data.counted]
+    return not variable.column.is_numeric or has_few_values(values[~np.isnan(values)])
+
+
+def _formulas(estimator: Estimator, with_optional: bool) -> Iterator[Formula]:
+    """Its model, or else the mean of each column that it describes."""
+    traits = estimator.declared
+    if traits.model:
+        yield traits.model
+        return
+    names = (n for n in estimator.columns if with_optional or n not in traits.optional)
+    for outcome in [traits.outcome] if traits.outcome else map(Expression.of_column, names):
+        yield Formula(f"{outcome.text} ~ 1", outcome, (), True)
+
+
+def _as_groups(data: CompletedData, conditions: Sequence[Expression]) -> list[Expression]:
     """A condition on one category stands for all its groups, so that `where` agrees with `by`."""
-    if len(condition.columns) == 1:
-        variable = data.variable(condition.columns[0])
-        if not variable.column.is_numeric or len(data.table_levels(variable.name)) <= 2:
-            return as_groups(condition.columns, data.names, "where")[0]
-    return condition
-
-
-def written_out(data: CompletedData) -> dict[str, Expression]:
-    """Each derived variable as an expression of the frame's own columns."""
-    definitions: dict[str, Expression] = {}
-    for name, derivation in data.derivations.items():
-        if derivation.columns:
-            expression = (
-                _as_expression(data, name, derivation)
-                if isinstance(derivation, FrameFunction)
-                else derivation
-            )
-            definitions[name] = expression.substitute(definitions)
-    return definitions
-
-
-def _as_expression(data: CompletedData, name: str, derivation: FrameFunction) -> Expression:
-    function = Function(f"{name}_{id(derivation)}", _RowByRow(data, name, derivation))
-    return Expression(
-        name, ast.Call(constant(function), [ast.Name(n) for n in derivation.columns], [])
-    )
-
-
-class _RowByRow:
-    """A function of the frame, for any rows.
-
-    If it looks across rows, as a rank does, or is gone since `load`, each row gets the value of the
-    completed row that is most like it.
-    """
-
-    def __init__(self, data: CompletedData, name: str, derivation: FrameFunction) -> None:
-        self._data, self._name, self._derivation = data, name, derivation
-        self._nearest: tuple[KDTree, Floats, Column] | None = None
-        self._direct: bool | None = None
-
-    def __call__(self, *columns: Column) -> Column:
-        if self._direct is None:
-            self._direct = self._works_on_parts()
-        if self._direct:
-            return self._called(*columns)
-        if self._nearest is None:
-            points = np.column_stack(
-                [self._first(source).values for source in self._derivation.columns]
-            )
-            known = ~np.isnan(points).any(axis=1)
-            sds = np.where(points[known].std(axis=0) > 0, points[known].std(axis=0), 1)
-            self._nearest = KDTree(points[known] / sds), sds, self._first(self._name).take(known)
-        tree, sds, result = self._nearest
-        points = np.column_stack([column.values for column in columns])
-        return result.with_values(
-            result.values[tree.query(np.nan_to_num(points) / sds)[1]] + 0 * points.sum(axis=1)
-        )
-
-    def _first(self, name: str) -> Column:
-        return replace(self._data.column(name, 0), imputed=None).take(self._data.counted)
-
-    def _called(self, *columns: Column) -> Column:
-        def on_frame(*series: pd.Series) -> Any:
-            return self._derivation(
-                pd.DataFrame(dict(zip(self._derivation.columns, series, strict=True)))
-            )
-
-        return through_pandas(on_frame, *columns)
-
-    def _works_on_parts(self) -> bool:
-        sources = [self._first(source) for source in self._derivation.columns]
-        # The lowest third, whose mean, ranks and quantiles are not those of the whole.
-        part = np.argsort(sources[0].values)[: len(sources[0].values) // 3 + 1]
-        try:
-            found = self._called(*(source.take(part) for source in sources))
-        except Exception:  # Whatever it raises, it needs more than these rows and columns.
-            return False
-        expected = self._first(self._name).take(part)
-        if found.is_numeric and expected.is_numeric:
-            return bool(np.allclose(found.values, expected.values, equal_nan=True))
-        labels = (column.as_series(column.values).astype(object) for column in (found, expected))
-        return bool(pd.Series.equals(*labels))
+    groups, sizes = [], []
+    for condition in conditions:
+        names = condition.columns
+        if len(names) == 1 and is_grouping(data, names[0]):
+            groups.append(as_groups(names, data.names, "where")[0])
+            sizes.append(len(data.table_levels(names[0])))
+        else:
+            groups.append(condition)
+            sizes.append(2)
+    if math.prod(sizes) <= MOST_GROUPS_OF_CONDITIONS:
+        return groups
+    if len(conditions) == 1:
+        return [*conditions]
+    text = " & ".join(f"({condition.text})" for condition in conditions)
+    return [Expression(text, ast.BoolOp(ast.And(), [each.tree for each in conditions]))]
