@@ -16,7 +16,7 @@ def test_table_one_holds_the_estimators_results(survey):
         == survey.association("sick", "sex").p_value
     )
     labels = [row[0] for row in table.rows]
-    assert labels == ["y, mean (SD)", "sick, n (%)", "  No", "  Yes", "x, median (Q1, Q3)"]
+    assert labels == ["y, mean (SD)", "sick, n (%)", "  No", "  Yes", "x, median (IQR)"]
 
 
 def test_one_impossible_test_does_not_cost_the_table(frame):

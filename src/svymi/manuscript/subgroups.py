@@ -1,6 +1,6 @@
 """The effect of an exposure within subgroups, with a test that it is the same in all."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,14 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svymi.data.coding import Coefficient
+from svymi.arrays import Floats, Ints
+from svymi.data.coding import Coefficient, Factor
 from svymi.data.frames import Names, as_names
 from svymi.errors import SvymiError
+from svymi.estimators.regression import Regression
 from svymi.manuscript.counts import cases_and_rows
-from svymi.manuscript.model import FittedModel, readable
+from svymi.manuscript.model import FittedModel
+from svymi.manuscript.wording import (
+    capitalised,
+    coefficient_name,
+    expression_name,
+    level_of,
+)
 from svymi.pooling.joint import FTest, as_row
 from svymi.pooling.variances import Pooled
-from svymi.reporting.cells import count_of, effect, p_value
+from svymi.reporting.cells import common_decimals, count_of, effect, p_value
 from svymi.reporting.frame import in_given_order
 from svymi.reporting.grid import INDENT
 from svymi.reporting.labels import Labels
@@ -25,9 +33,11 @@ from svymi.reporting.table import Shown, Table
 
 MOST_GROUPS = 50
 LEGEND = (
-    "The model is fitted within each group. p for interaction: design-adjusted Wald test that the "
-    "groups' coefficients are equal. Counts are unweighted."
+    "The model is fitted within each group, without the grouping variable. The p for interaction "
+    "is from a design-based Wald test that the groups' coefficients are equal. Counts are "
+    "unweighted. CI, confidence interval."
 )
+LEFT_OUT = "groups with no standard error are left out of this test"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,15 +46,14 @@ class Subgroups(Shown):
 
     Examples:
         >>> import svymi
-        >>> found = (
-        ...     svymi.simulated.survey().glm("bmi ~ age").subgroups("age", by=["sex", "education"])
-        ... )
-        >>> found.to_frame().index.names
+        >>> model = svymi.simulated.survey().glm("bmi ~ age")
+        >>> model.subgroups("age", by=["sex", "education"]).to_frame().index.names
         FrozenList(['variable', 'level', 'term'])
     """
 
     _frame: pd.DataFrame
     _overall: pd.DataFrame
+    _test_notes: Mapping[str, str]
     _coefficients: Mapping[str, tuple[Any, Coefficient]]
     _model: FittedModel
     _column: str
@@ -58,9 +67,8 @@ class Subgroups(Shown):
 
         Examples:
             >>> import svymi
-            >>> "p_interaction" in svymi.simulated.survey().glm("bmi ~ age").subgroups(
-            ...     "age", by="sex"
-            ... ).to_frame()
+            >>> found = svymi.simulated.survey().glm("bmi ~ age").subgroups("age", by="sex")
+            >>> "p_interaction" in found.to_frame()
             True
         """
         return self._frame.copy()
@@ -76,9 +84,8 @@ class Subgroups(Shown):
 
         Examples:
             >>> import svymi
-            >>> svymi.simulated.survey().glm("bmi ~ age").subgroups(
-            ...     "age", by="sex"
-            ... ).to_table().headers[0]
+            >>> found = svymi.simulated.survey().glm("bmi ~ age").subgroups("age", by="sex")
+            >>> found.to_table().headers[0]
             'Subgroup'
         """
         return self._laid_out(Labels(labels))[0]
@@ -96,130 +103,148 @@ class Subgroups(Shown):
             >>> import svymi
             >>> figure = svymi.simulated.survey().glm("bmi ~ age").subgroups("age", by="sex").plot()
         """
-        table, drawn = self._laid_out(read := Labels(labels))
-        name = self._model.result.estimates.traits.ratio_name
-        return plot_forest_table(
-            table,
-            drawn,
-            f"{name.capitalize() or 'Coefficient'} for {read.column(self._column)}",
-            bool(name),
-        )
+        read = Labels(labels)
+        table, drawn = self._laid_out(read)
+        return plot_forest_table(table, drawn, self._effect_name(read), self._model.has_ratios)
 
-    def _laid_out(self, labels: Labels) -> tuple[Table, list[Any]]:
+    def _effect_name(self, labels: Labels) -> str:
+        """With what the estimates compare: a level and its reference, or one unit more."""
+        factor, *others = self._model.factors_of(self._column)
+        name = expression_name(self._column, factor.expression.columns, labels)
+        text = f"{capitalised(self._model.effect_name(labels))} for {name}"
+        if others or factor.width > 1:
+            return text
+        if factor.labels is None:
+            unit = expression_name(factor.name, factor.expression.columns, labels)
+            return f"{capitalised(self._model.effect_name(labels))} per unit of {unit}"
+        compared = {level_of(*each.parts[0]) for _, each in self._coefficients.values()}
+        references = [level for level in factor.labels if level not in compared]
+        if len(references) != 1:
+            return text
+        reference = labels.level(factor.name, references[0])
+        if len(compared) == 1:
+            return f"{text}: {labels.level(factor.name, compared.pop())} against {reference}"
+        return f"{text}, against {reference}"
+
+    def _laid_out(self, labels: Labels) -> tuple[Table, Floats]:
         """The table, and for each of its rows the estimate and limits to draw, if any."""
-        traits, footnotes = self._model.result.estimates.traits, Footnotes()
-        rows: list[list[str]] = []
-        drawn: list[Any] = []
-
-        def add(label: str, size: str = "", row: Any = None, p: str = "") -> None:
-            marks = "" if row is None else footnotes.marks(row.note)
-            rows.append(
-                [
-                    label + marks,
-                    size,
-                    "" if row is None else effect(row, bool(traits.ratio_name)),
-                    p,
-                ]
-            )
-            drawn.append(None if row is None else (row.estimate, row.ci_low, row.ci_high))
-
-        def add_group(label: str, indent: str, part: pd.DataFrame) -> None:
-            first, *_ = records = list(part.itertuples())
-            size = count_of(getattr(first, "cases", None), first.n)
-            add(indent + label, size, first if len(records) == 1 else None)
-            for term, row in zip(
-                part.index.get_level_values(-1), records if len(records) > 1 else (), strict=False
-            ):
-                outcome, coefficient = self._coefficients[term]
-                add(
-                    indent
-                    + INDENT
-                    + f"{outcome}: " * (outcome != "")
-                    + readable(coefficient, labels, with_names=False),
-                    row=row,
-                )
-
-        add_group("Overall", "", self._overall)
-        for name, part in self._frame.groupby(level=0, sort=False):
-            add(labels.column(name), p=p_value(part["p_interaction"].iloc[0]))
-            size = len(self._coefficients)
-            for start in range(0, len(part), size):
-                add_group(
-                    labels.level(name, part.index[start][1]),
-                    INDENT,
-                    part.iloc[start : start + size],
-                )
-        kind = traits.ratio_name.capitalize() or "Coefficient"
+        model, footnotes = self._model, Footnotes()
+        decimals = common_decimals(self._frame, model.has_ratios)
+        rows, drawn = [], []
+        for label, size, row, p in self._lines(labels, footnotes):
+            if row is None:
+                rows.append([label, size, "", p])
+                drawn.append([np.nan] * 3)
+            else:
+                cell = effect(row, model.has_ratios, decimals)
+                rows.append([label + footnotes.marks(row.note), size, cell, p])
+                drawn.append([row.estimate, row.ci_low, row.ci_high])
         headers = [
             "Subgroup",
             "Cases / n" if "cases" in self._frame else "n",
-            f"{kind} (95% CI)",
+            f"{capitalised(model.effect_name(labels))}\n(95% CI)",
             "p for\ninteraction",
         ]
-        title = f"{kind} for {labels.column(self._column)}, by subgroup"
-        return Table(
-            title, headers, rows, self._frame, traits.scope, (*footnotes.lines, LEGEND)
-        ), drawn
+        adjustments = model.adjustments(model.factors_of(self._column), labels)
+        legend = f"Adjusted for {adjustments}. {LEGEND}" if adjustments else LEGEND
+        title, notes = f"{self._effect_name(labels)}, by subgroup", (*footnotes.lines, legend)
+        return Table(title, headers, rows, self._frame, model.scope(labels), notes), np.array(drawn)
+
+    def _lines(self, labels: Labels, footnotes: Footnotes) -> Iterator[tuple[str, str, Any, str]]:
+        """Each line's label, counts, row of a frame, and p for interaction."""
+        if len(self._overall):
+            yield from self._lines_of_group("Overall", "", self._overall, labels)
+        size = len(self._coefficients)
+        for name, part in self._frame.groupby(level=0, sort=False):
+            heading = labels.column(name) + footnotes.marks(self._test_notes[name])
+            yield heading, "", None, p_value(part["p_interaction"].iloc[0])
+            for start in range(0, len(part), size):
+                group = part.iloc[start : start + size]
+                label = labels.level(name, group.index[0][1])
+                yield from self._lines_of_group(label, INDENT, group, labels)
+
+    def _lines_of_group(
+        self, label: str, indent: str, group: pd.DataFrame, labels: Labels
+    ) -> Iterator[tuple[str, str, Any, str]]:
+        """One line, or a heading and a line for each of the exposure's coefficients."""
+        rows = list(group.itertuples())
+        size = count_of(getattr(rows[0], "cases", None), rows[0].n)
+        yield indent + label, size, rows[0] if len(rows) == 1 else None, ""
+        if len(rows) == 1:
+            return
+        for term, row in zip(group.index.get_level_values(-1), rows, strict=True):
+            outcome, coefficient = self._coefficients[term]
+            name = coefficient_name(coefficient, labels)
+            if outcome != "":
+                name = f"{self._model.outcome_level(outcome, labels)}: {name}"
+            yield indent + INDENT + name, "", row, ""
 
 
 def subgroups(model: FittedModel, column: str, by: Names) -> Subgroups:
-    factors, regression, data = model.factors_of(column), model.regression, model.fitted.sample.data
-    own = [
-        each for each in model.coefficients() if all(factor in factors for factor, _ in each.parts)
-    ]
+    factors, names = model.factors_of(column), as_names(by, "by")
     coefficients = {
         prefix + each.name: (outcome, each)
-        for outcome, prefix in regression.equations.items()
-        for each in own
+        for outcome, prefix in model.regression.equations.items()
+        for each in model.coefficients()
+        if all(factor in factors for factor, _ in each.parts)
     }
-    if not (names := as_names(by, "by")) or not own:
+    if not names or not coefficients:
         raise SvymiError(
             f"subgroups needs grouping columns in by=, and a main effect of {column!r} in the "
             "model."
         )
-    frames, index = [], []
-    for name in names:
-        if len(data.table_levels(name)) > MOST_GROUPS or any(
-            f.expression.columns == (name,) for f in factors
-        ):
-            raise SvymiError(
-                f"{name!r} is the exposure itself, or has over {MOST_GROUPS} values.",
-                f"Make groups with assign(groups='cut({name}, [...])').",
-            )
-        within = regression.without(name)
-        if crossed := [
-            term
-            for term in within.formula.terms
-            if len(term) > 1 and any(f.text == g.expression.text for f in term for g in factors)
-        ]:
-            raise SvymiError(
-                f"{column!r} has no one effect in this model, since it stands in "
-                f"{':'.join(f.text for f in crossed[0])}.",
-                "Fit it without that term.",
-            )
+    # Every refusal comes before the first fit.
+    models = {name: _within_groups(model, name, column, factors) for name in names}
+    frames, index, notes = [], [], {}
+    for name, within in models.items():
         result = model.again(within, by=name)
-        frame = _with_counts(result.to_frame(), FittedModel.of(result, "subgroups"))
-        wanted = (
-            frame.index.get_level_values(-1).isin(list(coefficients)) & (frame["n"] > 0).to_numpy()
-        )
+        frame = _with_counts(FittedModel.of(result, "subgroups"))
+        wanted = frame.index.get_level_values(-1).isin(list(coefficients)) & (frame["n"] > 0)
         places = np.flatnonzero(wanted).reshape(-1, len(coefficients))
-        test = as_row(partial(_equal_in_all, result.estimates.pooled, places))
+        pooled = result.estimates.pooled
+        usable = places[~np.isnan(pooled.variance[places]).any(axis=1)]
+        test = as_row(partial(_equal_in_all, pooled, usable))
+        notes[name] = test["note"] or (LEFT_OUT if len(usable) < len(places) else "")
         frames.append(frame[wanted].assign(p_interaction=test["p_value"]).reset_index(drop=True))
         index += [(name, *label) for label in frame.index[wanted]]
     table = pd.concat(frames).set_axis(in_given_order(index, ["variable", "level", "term"]))
-    overall = _with_counts(model.result.to_frame(), model).loc[list(coefficients)]
-    return Subgroups(table, overall, coefficients, model, column)
+    # Beside an interaction, the model's own coefficient is that of one group.
+    overall = _with_counts(model).loc[[] if model.interacting_with(factors) else list(coefficients)]
+    return Subgroups(table, overall, notes, coefficients, model, column)
 
 
-def _with_counts(frame: pd.DataFrame, model: FittedModel) -> pd.DataFrame:
-    cases, _ = cases_and_rows(model)
+def _within_groups(
+    model: FittedModel, name: str, column: str, exposure: Sequence[Factor]
+) -> Regression:
+    """The model without the grouping column. Of a product with it, the other factors stay."""
+    too_many = len(model.fitted.sample.data.table_levels(name)) > MOST_GROUPS
+    if too_many or any(factor.expression.columns == (name,) for factor in exposure):
+        raise SvymiError(
+            f"{name!r} is the exposure itself, or has over {MOST_GROUPS} values.",
+            f"Make groups with assign(groups='cut({name}, [...])').",
+        )
+    regression, texts = model.regression, {factor.expression.text for factor in exposure}
+    terms = [tuple(f for f in term if f.columns != (name,)) for term in regression.formula.terms]
+    for term in terms:
+        of_exposure = [f.text in texts for f in term]
+        uses_it = any(of_exposure) or any(column in f.columns for f in term)
+        if uses_it and not all(of_exposure):
+            raise SvymiError(
+                f"{column!r} has no one effect in this model, since it stands in "
+                f"{':'.join(f.text for f in term)}.",
+                "Fit it without that term.",
+            )
+    return regression.without(name).with_terms([term for term in terms if term])
+
+
+def _with_counts(model: FittedModel) -> pd.DataFrame:
+    frame, (cases, _) = model.result.to_frame(), cases_and_rows(model)
     return frame if cases is None else frame.assign(cases=cases.repeat(len(frame) // len(cases)))
 
 
-def _equal_in_all(pooled: Pooled, places: Any) -> FTest:
-    """`places` has a row for each group. One with no estimate is left out."""
-    places = places[~np.isnan(pooled.variance[places]).any(axis=1)]
+def _equal_in_all(pooled: Pooled, places: Ints) -> FTest:
+    """`places` has a row for each group, with the positions of the exposure's coefficients."""
     if len(places) < 2:
         raise SvymiError("Fewer than two groups have an estimate.")
-    picks = np.eye(len(pooled.estimate))[places]
-    return pooled.combine((picks[1:] - picks[0]).reshape(-1, picks.shape[-1])).test_zero()
+    picks = (places[:, :, None] == np.arange(len(pooled.estimate))).astype(float)
+    return pooled.combine(np.vstack(picks[1:] - picks[0])).test_zero()

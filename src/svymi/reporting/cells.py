@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 MISSING, WITHHELD = "-", "*"
+LONGEST_NUMBER = 19
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,27 @@ class Number:
         if self.floor is not None and self.value < self.floor:
             return f"<{self.floor:g}"
         text = f"{self.value:z{separator}.{self.decimals}f}"
-        return text if len(text) <= 19 else f"{self.value:.4g}"
+        return text if len(text) <= LONGEST_NUMBER else f"{self.value:.4g}"
 
 
 class Cell(str):
-    """The text of one or more numbers, such as "1.25 (0.98 to 1.60)"."""
+    """Text such as "1.25 (0.98 to 1.60)". In a spreadsheet each of its `parts` gets a column."""
 
-    numbers: tuple[Number, ...]
+    parts: tuple[Number | str, ...]
 
     @classmethod
-    def of(cls, pattern: str, *numbers: Number) -> "Cell":
-        known = any(not np.isnan(number.value) for number in numbers)
-        cell = cls(pattern.format(*(number.text() for number in numbers)) if known else MISSING)
-        cell.numbers = numbers
+    def of(cls, pattern: str, *parts: Number | str) -> "Cell":
+        texts = [part.text() if isinstance(part, Number) else part for part in parts]
+        cell = cls(MISSING if set(texts) == {MISSING} else pattern.format(*texts))
+        cell.parts = parts
+        return cell
+
+    def marked(self, marks: str) -> "Cell":
+        """With the marks of some footnotes after it."""
+        if not marks:
+            return self
+        cell = Cell(self + marks)
+        cell.parts = (*self.parts, marks.strip())
         return cell
 
 
@@ -48,13 +57,24 @@ def interval(low: float, high: float, decimals: int) -> Cell:
 
 
 def with_interval(estimate: float, low: float, high: float, decimals: int) -> Cell:
-    return Cell.of(
-        "{} ({} to {})", Number(estimate, decimals), *interval(low, high, decimals).numbers
-    )
+    limits = interval(low, high, decimals).parts
+    pattern = "{} (no interval)" if np.isnan([low, high]).all() else "{} ({} to {})"
+    return Cell.of(pattern, Number(estimate, decimals, "estimate"), *limits)
 
 
 def p_value(p: float) -> Cell:
     return Cell.of("{}", Number(p, 3, floor=0.001))
+
+
+def p_in_words(p: float) -> str:
+    text = p_value(p)
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
+def count_of(cases: float | None, rows: float) -> Cell:
+    if cases is None:
+        return fixed(rows, 0)
+    return Cell.of("{} / {}", Number(cases, 0, "cases"), Number(rows, 0, "n"))
 
 
 def decimals_for(value: float, se: float, digits: int = 3) -> int:
@@ -67,31 +87,40 @@ def decimals_for(value: float, se: float, digits: int = 3) -> int:
 
 
 def ratio_decimals(low: float, high: float) -> int:
-    """Two, or more for an interval that they would hide."""
-    return int(np.clip(1 - np.floor(np.log10(high - low)), 2, 6)) if 0 < high - low < np.inf else 2
+    """Two, or more if they would hide the interval's width or round its lower limit to zero."""
+    if not 0 < low < high < np.inf:
+        return 2
+    smallest = min((high - low) / 3, max(low, high / 100))
+    return int(np.clip(-np.floor(np.log10(smallest)), 2, 8))
 
 
-def effect(row: Any, as_ratio: bool) -> Cell:
+def effect_decimals(row: Any, as_ratio: bool) -> int:
+    if as_ratio:
+        return ratio_decimals(*_exponentials(row)[1:])
+    return decimals_for(row.estimate, row.se, 2)
+
+
+def effect(row: Any, as_ratio: bool, decimals: int | None = None) -> Cell:
     """A coefficient with its interval, from a row of a result's frame; or their exponentials."""
-    values = np.array([row.estimate, row.ci_low, row.ci_high])
+    estimate, low, high = (
+        _exponentials(row) if as_ratio else (row.estimate, row.ci_low, row.ci_high)
+    )
+    if decimals is None:
+        decimals = effect_decimals(row, as_ratio)
+    return with_interval(estimate, low, high, decimals)
+
+
+def common_decimals(frame: Any, as_ratio: bool) -> int:
+    """For a column of like effects: what a typical one of them needs."""
+    each = [effect_decimals(row, as_ratio) for row in frame.itertuples() if row.se > 0]
+    return int(np.ceil(np.median(each))) if each else 2
+
+
+def reference_cell(as_ratio: bool) -> Cell:
+    return Cell.of("{} ({})", Number(1, 2) if as_ratio else Number(0, 0), "reference")
+
+
+def _exponentials(row: Any) -> tuple[float, float, float]:
     with np.errstate(over="ignore"):
-        estimate, low, high = np.exp(values) if as_ratio else values
-    return with_interval(
-        estimate,
-        low,
-        high,
-        ratio_decimals(low, high) if as_ratio else decimals_for(estimate, row.se, 2),
-    )
-
-
-def count_of(cases: float | None, rows: float) -> Cell:
-    return (
-        fixed(rows, 0)
-        if cases is None
-        else Cell.of("{} / {}", Number(cases, 0, "cases"), Number(rows, 0, "n"))
-    )
-
-
-def p_in_words(p: float) -> str:
-    text = p_value(p)
-    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+        estimate, low, high = np.exp([row.estimate, row.ci_low, row.ci_high])
+    return estimate, low, high

@@ -3,6 +3,9 @@
 import math
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from svymi.errors import SvymiError
 
 # Told apart by colour-blind readers (Okabe and Ito).
@@ -36,6 +39,19 @@ def plain(label: Any) -> str:
     """A label from the data, which matplotlib must not read as mathematics."""
     parts = label if isinstance(label, tuple) else (label,)
     return ", ".join(map(str, parts)).replace("$", r"\$")
+
+
+def draw_band(
+    ax: Any, x: Any, frame: pd.DataFrame, ratio: bool, colour: str, step: bool = False, **line: Any
+) -> None:
+    """A frame's estimates as a line inside their limits; with `ratio`, their exponentials."""
+    values = frame[["estimate", "ci_low", "ci_high"]].to_numpy().T
+    estimate, low, high = np.exp(values) if ratio else values
+    ax.fill_between(
+        x, low, high, color=colour, alpha=0.16, linewidth=0, step="post" if step else None
+    )
+    style = "steps-post" if step else "default"
+    ax.plot(x, estimate, color=colour, linewidth=1.5, drawstyle=style, **line)
 
 
 def log_axis(axis: Any) -> None:

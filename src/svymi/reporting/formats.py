@@ -3,6 +3,7 @@
 import html
 import re
 import textwrap
+import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,26 +12,31 @@ from tabulate import tabulate
 from svymi.reporting.cells import Number
 from svymi.reporting.grid import Grid, is_indented, one_line
 
-WIDTH = 100
+WIDTH, NARROWEST_LABELS, LONG_LABEL = 100, 20, 40
+# pdfLaTeX has these only as mathematics, under their Unicode names.
+GREEK = {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεθκμπρστφχω"}
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}", "≥": r"$\geq$", "≤": r"$\leq$"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}", "≥": r"$\geq$", "≤": r"$\leq$", "−": "$-$"}
+    | {letter: f"$\\{name}$" for letter, name in (GREEK | {"Δ": "Delta", "λ": "lambda"}).items()}
 )
 
 
 def as_text(grid: Grid) -> str:
     """It fits 100 columns if the cells allow."""
     cells = [grid.headers, *grid.rows]
-    widths = [
-        max(len(line) for row in cells for line in row[j].split("\n"))
-        for j in range(1, len(grid.headers))
-    ]
-    gap = " " if sum(widths) + 2 * len(widths) > WIDTH - 20 else "  "
-    room = min(
-        max(WIDTH - sum(widths) - len(gap) * len(widths), 12), max(len(row[0]) for row in cells)
+    longest, *widths = (
+        max(len(line) for text in column for line in text.split("\n"))
+        for column in zip(*cells, strict=True)
     )
+    gap = "  "
+    if sum(widths) + len(widths) <= WIDTH - NARROWEST_LABELS < sum(widths) + 2 * len(widths):
+        gap = " "
+    taken = sum(widths) + len(gap) * len(widths)
+    # A table that cannot fit gains nothing by crowding its labels.
+    room = min(longest, WIDTH - taken if WIDTH - taken >= NARROWEST_LABELS else LONG_LABEL)
 
     def line(label: str, rest: Sequence[str]) -> str:
         return gap.join([label.ljust(room), *map(str.rjust, rest, widths)]).rstrip()
@@ -45,37 +51,19 @@ def as_text(grid: Grid) -> str:
             body.append(_fill(label, 4))
         if any(rest):
             body.append(line("" if len(label) > room else label, rest))
-    rule = "-" * (room + sum(widths) + len(gap) * len(widths))
+    rule = "-" * (room + taken)
     margin = max((len(name) for name, _ in grid.preamble), default=0) + 2
     preamble = [_fill(f"{name}:".ljust(margin) + text, margin) for name, text in grid.preamble]
-    return "\n".join(
-        [
-            _fill(grid.title, 2),
-            *preamble,
-            rule,
-            *heading,
-            rule,
-            *body,
-            rule,
-            *(_fill(n, 2) for n in grid.notes),
-        ]
-    )
+    notes = [_fill(note, 2) for note in grid.notes]
+    return "\n".join([_fill(grid.title, 2), *preamble, rule, *heading, rule, *body, rule, *notes])
 
 
 def as_markdown(grid: Grid) -> str:
     def escape(text: str) -> str:
         return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", html.escape(one_line(text), quote=False))
 
-    return (
-        "\n\n".join(
-            [
-                f"**{escape(grid.title)}**",
-                _tabulated(grid, escape, "pipe"),
-                *map(escape, grid.remarks),
-            ]
-        )
-        + "\n"
-    )
+    blocks = [f"**{escape(grid.title)}**", _tabulated(grid, escape, "pipe")]
+    return "\n\n".join([*blocks, *map(escape, grid.remarks)]) + "\n"
 
 
 def as_html(grid: Grid) -> str:
@@ -92,16 +80,28 @@ def as_latex(grid: Grid) -> str:
     def escape(text: str) -> str:
         return one_line(text).translate(LATEX_ESCAPES)
 
+    def stacked(header: str, side: str) -> str:
+        lines = [escape(line) for line in header.split("\n")]
+        joined = r"\\".join(lines)
+        return rf"\shortstack[{side}]{{{joined}}}" if len(lines) > 1 else joined
+
     def line(row: Sequence[str]) -> str:
         return r"\quad " * is_indented(row[0]) + " & ".join(map(escape, row)) + r" \\"
 
+    sides = "l" + "r" * (len(grid.headers) - 1)
+    wraps = any(len(row[0]) > LONG_LABEL for row in grid.rows)
+    columns = r"p{0.3\linewidth}" + sides[1:] if wraps else sides
     return "\n".join(
         [
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{escape(grid.title)}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(grid.headers) - 1)}}}",
-            *(r"\toprule", line(grid.headers), r"\midrule", *map(line, grid.rows), r"\bottomrule"),
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            " & ".join(map(stacked, grid.headers, sides)) + r" \\",
+            r"\midrule",
+            *map(line, grid.rows),
+            r"\bottomrule",
             r"\end{tabular}",
             *(rf"\par{{\footnotesize\raggedright {escape(text)}\par}}" for text in grid.remarks),
             "\\end{table}\n",
@@ -111,20 +111,19 @@ def as_latex(grid: Grid) -> str:
 
 def as_csv_rows(grid: Grid) -> list[list[str]]:
     """The headers, the rows, and a row for each remark."""
-
-    def inert(cell: str | Number) -> str:
-        if isinstance(cell, Number):
-            return "" if np.isnan(cell.value) else cell.text(separator="")
-        text = one_line(cell)
-        return (
-            "'" + text
-            if re.match(r"[-=+@]", text) and not re.fullmatch(r"-[\d.,]*", text)
-            else text
-        )
-
-    headers, rows = grid.spreadsheet()
+    spans, rows = grid.spreadsheet()
+    headers = [f"{header} {name}" for header, names in spans for name in names]
     remarks = ([remark] + [""] * (len(headers) - 1) for remark in grid.remarks)
-    return [list(map(inert, row)) for row in (headers, *rows, *remarks)]
+    return [[_inert(cell) for cell in row] for row in (headers, *rows, *remarks)]
+
+
+def _inert(cell: str | Number) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe first."""
+    if isinstance(cell, Number):
+        return "" if np.isnan(cell.value) else cell.text(separator="")
+    text = one_line(cell)
+    is_formula = re.match(r"[-=+@]", text) and not re.fullmatch(r"-[\d.,]*", text)
+    return f"'{text}" if is_formula else text
 
 
 def _tabulated(grid: Grid, escape: Callable[[str], str], style: str) -> str:

@@ -34,32 +34,33 @@ class Grid:
     def remarks(self) -> list[str]:
         return [*(f"{name}: {text}" for name, text in self.preamble), *self.notes]
 
-    def spreadsheet(self) -> tuple[list[str], list[list[str | Number]]]:
-        """The headers and rows with a column for each number, so that "1.2 to 3.4" makes two."""
-        headers: list[str] = []
+    def spreadsheet(self) -> tuple[list[tuple[str, list[str]]], list[list[str | Number]]]:
+        """The table with a column for each number, so that "1.2 to 3.4" makes two.
+
+        Each header comes with the names of the columns that it spans.
+        """
+        headers = []
         rows: list[list[str | Number]] = [[] for _ in self.rows]
         for place, header in enumerate(self.headers):
-            cells = [
-                row[place].numbers if isinstance(row[place], Cell) else (row[place],)
-                for row in self.rows
-            ]  # type: ignore[attr-defined]
+            cells = [_parts(row[place], is_label=not place) for row in self.rows]
             width = max(map(len, cells), default=1)
-            for part in range(width):
-                names = (
-                    each[part].name
-                    for each in cells
-                    if part < len(each) and isinstance(each[part], Number)
-                )
-                headers.append(
-                    one_line(
-                        f"{header} {' / '.join(filter(None, dict.fromkeys(names))) * (width > 1)}"
-                    )
-                )
-            for row, each in zip(rows, cells, strict=True):
-                row += ["" if place and cell == MISSING else cell for cell in each] + [""] * (
-                    width - len(each)
-                )
+            padded = [[*parts, *[""] * (width - len(parts))] for parts in cells]
+            names = [_name_of(column) for column in zip(*padded, strict=True)]
+            headers.append((header, names if width > 1 else [""]))
+            for row, parts in zip(rows, padded, strict=True):
+                row += parts
         return headers, rows
+
+
+def _parts(cell: str, is_label: bool) -> Sequence[str | Number]:
+    if isinstance(cell, Cell):
+        return cell.parts
+    return [""] if cell == MISSING and not is_label else [cell]
+
+
+def _name_of(column: Sequence[str | Number]) -> str:
+    names = (part.name for part in column if isinstance(part, Number) and part.name)
+    return " / ".join(dict.fromkeys(names))
 
 
 def one_line(text: str) -> str:
@@ -68,3 +69,8 @@ def one_line(text: str) -> str:
 
 def is_indented(label: str) -> bool:
     return label.startswith(INDENT)
+
+
+def depth_of(label: str) -> int:
+    """How many times it is indented."""
+    return (len(label) - len(label.lstrip(" "))) // len(INDENT)

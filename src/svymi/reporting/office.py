@@ -1,26 +1,26 @@
-"""Tables, figures and paragraphs in Word, and tables in Excel."""
+"""Tables, figures and paragraphs in Word."""
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from os import PathLike, fspath
+from string import ascii_lowercase
 from typing import Any
 
-import numpy as np
-
 from svymi.errors import SvymiError
-from svymi.reporting.cells import Number
-from svymi.reporting.grid import Grid, is_indented, one_line
+from svymi.reporting.grid import Grid, depth_of, one_line
 
-FONT, TABLE_POINTS, NOTE_POINTS = "Times New Roman", 9, 8
-# The width of a character at TABLE_POINTS, and of the text on a page, in inches.
-CHARACTER, PORTRAIT, LANDSCAPE = 0.064, 6.5, 9.0
-# XML has no place for these.
-CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+FONT, TEXT_POINTS, TABLE_POINTS, NOTE_POINTS = "Times New Roman", 11, 9, 8
+# In inches: the text of a page, a column's padding, the least for a long label, and one indent.
+PORTRAIT, LANDSCAPE, TALLEST_FIGURE = 6.5, 9.0, 8.3
+PADDING, LEAST_FOR_LABELS, INDENTATION = 0.18, 1.6, 0.13
+ROWS_KEPT_TOGETHER = 36
+NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+MARKS_AT_END, MARK_AT_START = re.compile(r"( \[\d+\])+$"), re.compile(r"\[(\d+)\] ")
 
 
-def _library(module: str, extra: str) -> Any:
+def optional_library(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
@@ -32,7 +32,8 @@ def _library(module: str, extra: str) -> Any:
 def to_docx(path: str | PathLike[str], parts: Iterable[Any]) -> None:
     """Write tables, figures and paragraphs to one Word document, in the order given.
 
-    It needs the `word` extra. A table that is too wide for the page gets a landscape one.
+    It needs the `word` extra. A table that is too wide for the page gets a landscape one, and one
+    that is wider still is continued below itself.
 
     Args:
         path: The file to write.
@@ -49,153 +50,185 @@ def to_docx(path: str | PathLike[str], parts: Iterable[Any]) -> None:
         ...         pathlib.Path(folder, "paper.docx"), [result.to_table(), result.methods()]
         ...     )
     """
-    docx = _library("docx", "word")
-    document = docx.Document()
-    normal = document.styles["Normal"]
-    normal.font.name, normal.font.size = FONT, docx.shared.Pt(11)
-    section = document.sections[0]
-    section.left_margin = section.right_margin = docx.shared.Inches(1)
-    for part in parts:
+    document = _Document(optional_library("docx", "word"))
+    for part in parts if isinstance(parts, Iterable) and not isinstance(parts, str) else [parts]:
         if isinstance(part, Grid):
             for grid in (part, *part.continued):
-                _add_table(docx, document, grid)
+                document.add_table(grid)
         elif isinstance(part, str):
-            _turn_page(docx, document, landscape=False)
-            for paragraph in part.split("\n"):
-                document.add_paragraph(CONTROL.sub("", paragraph)) if paragraph else None
+            document.add_text(part)
         elif hasattr(part, "savefig"):
-            _turn_page(docx, document, landscape=False)
-            part.savefig(image := io.BytesIO(), format="png", dpi=300)
-            width, height = part.get_size_inches()
-            document.add_picture(
-                image, width=docx.shared.Inches(min(width, PORTRAIT, 8.3 * width / height))
-            )
-            document.paragraphs[-1].paragraph_format.keep_with_next = True
+            document.add_figure(part)
         else:
             raise SvymiError(
-                f"to_docx takes tables, figures and text; got a {type(part).__name__}. Use its "
-                "to_table()."
+                f"to_docx takes tables, figures and text; got a {type(part).__name__}.",
+                "Use its to_table() or plot().",
             )
-    document.save(fspath(path))
+    document.file.save(fspath(path))
 
 
-def _turn_page(docx: Any, document: Any, landscape: bool) -> None:
-    section = document.sections[-1]
-    if landscape != (section.page_width > section.page_height):
-        if document.paragraphs:
-            section = document.add_section()
-        section.orientation = docx.enum.section.WD_ORIENT(int(landscape))
-        section.page_width, section.page_height = section.page_height, section.page_width
+class _Document:
+    def __init__(self, docx: Any) -> None:
+        self.docx, self.file = docx, docx.Document()
+        self.points, self.inches = docx.shared.Pt, docx.shared.Inches
+        font = self.file.styles["Normal"].font
+        font.name, font.size = FONT, self.points(TEXT_POINTS)
+        section = self.file.sections[0]
+        section.left_margin = section.right_margin = self.inches(1)
+        self.file.core_properties.author = self.file.core_properties.comments = ""
+
+    def add_text(self, text: str) -> None:
+        self._turn_page(PORTRAIT)
+        for paragraph in filter(None, text.split("\n")):
+            self.file.add_paragraph(NOT_IN_XML.sub("", paragraph))
+
+    def add_figure(self, figure: Any) -> None:
+        self._turn_page(PORTRAIT)
+        figure.savefig(image := io.BytesIO(), format="png", dpi=300)
+        width, height = figure.get_size_inches()
+        fitting = min(width, PORTRAIT, TALLEST_FIGURE * width / height)
+        self.file.add_picture(image, width=self.inches(fitting))
+        # Its caption comes next.
+        self.file.paragraphs[-1].paragraph_format.keep_with_next = True
+
+    def add_table(self, grid: Grid) -> None:
+        longest_label, *widths = _column_widths(grid)
+        least = min(longest_label, LEAST_FOR_LABELS)
+        page = PORTRAIT if least + sum(widths) <= PORTRAIT else LANDSCAPE
+        self._turn_page(page)
+        letters = _footnote_letters(grid.notes)
+        for number, block in enumerate(_blocks(widths, page - least)):
+            own = [widths[column] for column in block]
+            own.insert(0, max(least, min(longest_label, page - sum(own))))
+            rows = [[row[0], *(row[1 + j] for j in block)] for row in (grid.headers, *grid.rows)]
+            self._add_title(f"{grid.title} (continued)" if number else grid.title)
+            self._add_rows(rows, [width * min(page / sum(own), 1.5) for width in own], letters)
+        self._add_remarks(grid.remarks, letters)
+
+    def _turn_page(self, width: float) -> None:
+        section, landscape = self.file.sections[-1], width == LANDSCAPE
+        if landscape != (section.page_width > section.page_height):
+            if self.file.paragraphs:
+                section = self.file.add_section()
+            section.orientation = self.docx.enum.section.WD_ORIENT(int(landscape))
+            section.page_width, section.page_height = section.page_height, section.page_width
+
+    def _add_title(self, title: str) -> None:
+        paragraph = self.file.add_paragraph()
+        self._add_run(paragraph, title, TEXT_POINTS).bold = True
+        layout = paragraph.paragraph_format
+        layout.keep_with_next = True
+        layout.space_before, layout.space_after = self.points(12), self.points(6)
+
+    def _add_rows(
+        self, rows: Sequence[Sequence[str]], widths: Sequence[float], letters: dict[str, str]
+    ) -> None:
+        """The first row has the headers, which are repeated on each page."""
+        table = self.file.add_table(0, len(widths))
+        table.autofit = False
+        for column, width in zip(table.columns, widths, strict=True):
+            column.width = self.inches(width)
+        for place, texts in enumerate(rows):
+            row, is_header, is_last = table.add_row(), place == 0, place == len(rows) - 1
+            for flag in ("cantSplit", "tblHeader") if is_header else ("cantSplit",):
+                row._tr.get_or_add_trPr().append(self.docx.oxml.OxmlElement(f"w:{flag}"))
+            # A short table stays on one page, and in a long one a heading stays with its rows.
+            heads_next = not is_last and depth_of(rows[place + 1][0]) > depth_of(texts[0])
+            stays = len(rows) <= ROWS_KEPT_TOGETHER or is_header or is_last or heads_next
+            for column, (cell, text) in enumerate(zip(row.cells, texts, strict=True)):
+                self._rule(cell, top=is_header, bottom=is_header or is_last)
+                self._fill(cell, text, column == 0, is_header, letters)
+                cell.paragraphs[0].paragraph_format.keep_with_next = stays
+
+    def _fill(
+        self, cell: Any, text: str, is_label: bool, is_header: bool, letters: dict[str, str]
+    ) -> None:
+        paragraph, enum = cell.paragraphs[0], self.docx.enum
+        layout = paragraph.paragraph_format
+        layout.space_before = layout.space_after = self.points(1.5)
+        layout.line_spacing = 1
+        if is_label:
+            layout.left_indent = self.inches(INDENTATION * (depth_of(text) + 0.5))
+            layout.first_line_indent = self.inches(-INDENTATION / 2)
+        else:
+            layout.alignment = enum.text.WD_ALIGN_PARAGRAPH.RIGHT
+        sides = enum.table.WD_CELL_VERTICAL_ALIGNMENT
+        cell.vertical_alignment = sides.BOTTOM if is_header else sides.TOP
+        text, marks = _without_marks(text if is_header else one_line(text), letters)
+        self._add_run(paragraph, text, TABLE_POINTS).bold = is_header
+        if marks:
+            self._add_run(paragraph, marks, TABLE_POINTS).font.superscript = True
+        # An empty cell takes its height from the paragraph's own mark.
+        size = self._element("sz", val=str(2 * TABLE_POINTS))
+        paragraph._p.get_or_add_pPr().append(mark := self._element("rPr"))
+        mark.append(size)
+
+    def _add_remarks(self, remarks: Sequence[str], letters: dict[str, str]) -> None:
+        paragraph = self.file.add_paragraph()
+        layout = paragraph.paragraph_format
+        layout.space_before, layout.line_spacing, layout.keep_together = self.points(3), 1, True
+        for place, remark in enumerate(remarks, 1):
+            if (mark := MARK_AT_START.match(remark)) and mark[1] in letters:
+                self._add_run(paragraph, letters[mark[1]], NOTE_POINTS).font.superscript = True
+                remark = remark[mark.end() - 1 :]
+            self._add_run(paragraph, remark + "\n" * (place < len(remarks)), NOTE_POINTS)
+
+    def _add_run(self, paragraph: Any, text: str, points: float) -> Any:
+        run = paragraph.add_run(NOT_IN_XML.sub("", text))
+        run.font.size = self.points(points)
+        return run
+
+    def _rule(self, cell: Any, **sides: bool) -> None:
+        borders = self._element("tcBorders")
+        for side in filter(sides.get, sides):
+            borders.append(self._element(side, val="single", sz="6"))
+        cell._tc.get_or_add_tcPr().append(borders)
+
+    def _element(self, tag: str, **attributes: str) -> Any:
+        """For what python-docx has no property for."""
+        oxml = self.docx.oxml
+        named = {oxml.ns.qn(f"w:{name}"): value for name, value in attributes.items()}
+        return oxml.OxmlElement(f"w:{tag}", named)
 
 
-def _add_table(docx: Any, document: Any, grid: Grid) -> None:
-    points, inches = docx.shared.Pt, docx.shared.Inches
-    # Headers and labels may wrap, and numbers may not.
-    words = [max(map(len, header.split()), default=0) + 1 for header in grid.headers]
-    widths = [
-        CHARACTER * max(words[j], *(len(row[j]) for row in grid.rows or [grid.headers])) + 0.17
-        for j in range(1, len(words))
-    ]
-    label = CHARACTER * max(len(row[0]) for row in (grid.headers, *grid.rows)) + 0.3
-    page = PORTRAIT if sum(widths) + min(label, 1.7) <= PORTRAIT else LANDSCAPE
-    _turn_page(docx, document, page == LANDSCAPE)
-    widths.insert(0, max(min(label, page - sum(widths)), 1.2))
-    widths = [width * min(page / sum(widths), 1.3) for width in widths]
-    title = document.add_paragraph()
-    title.add_run(CONTROL.sub("", grid.title)).bold = True
-    title.paragraph_format.keep_with_next, title.paragraph_format.space_before = True, points(12)
-    table = document.add_table(0, len(widths))
-    table.autofit = False
-    for column, width in zip(table.columns, widths, strict=True):
-        column.width = inches(width)
-    for place, texts in enumerate((grid.headers, *grid.rows)):
-        row = table.add_row()
-        for flag in ["cantSplit"] + ["tblHeader"] * (not place):
-            row._tr.get_or_add_trPr().append(docx.oxml.OxmlElement(f"w:{flag}"))
-        rules = ["top", "bottom"] if not place else ["bottom"] * (place == len(grid.rows))
-        for column, (cell, text) in enumerate(zip(row.cells, texts, strict=True)):
-            paragraph = cell.paragraphs[0]
-            run = paragraph.add_run(CONTROL.sub("", one_line(text) if place else text))
-            run.bold, run.font.size = not place, points(TABLE_POINTS)
-            layout = paragraph.paragraph_format
-            layout.space_before = layout.space_after = points(1.5)
-            layout.line_spacing = 1
-            # A short table stays on one page, and a heading stays with its first row.
-            layout.keep_with_next = len(grid.rows) < 30 or not place or not any(texts[1:])
-            layout.alignment = docx.enum.text.WD_ALIGN_PARAGRAPH.RIGHT if column else None
-            layout.left_indent = inches(0.15 * (not column and is_indented(text)))
-            _rule(docx, cell, rules)
-            cell.vertical_alignment = docx.enum.table.WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
-    notes = document.add_paragraph()
-    notes.add_run(CONTROL.sub("", "\n".join(grid.remarks))).font.size = points(NOTE_POINTS)
-    notes.paragraph_format.space_before, notes.paragraph_format.line_spacing = points(3), 1
+def _inches(text: str) -> float:
+    """About the width of a text in the table's font, which has digits of half an em."""
+    ems = sum(
+        0.3 if c in " .,:;()/-ijlft" else 0.75 if c.isupper() or c in "mw%" else 0.52 for c in text
+    )
+    return ems * TABLE_POINTS / 72
 
 
-def _rule(docx: Any, cell: Any, sides: Sequence[str]) -> None:
-    borders = docx.oxml.OxmlElement("w:tcBorders")
-    for side in sides:
-        line = {
-            docx.oxml.ns.qn(f"w:{key}"): value for key, value in (("val", "single"), ("sz", "6"))
-        }
-        borders.append(docx.oxml.OxmlElement(f"w:{side}", line))
-    cell._tc.get_or_add_tcPr().append(borders)
+def _column_widths(grid: Grid) -> list[float]:
+    """Labels and long headers may wrap, and numbers may not."""
+    widths = []
+    for header, *cells in zip(grid.headers, *grid.rows, strict=True):
+        lines = [min(1.1 * _inches(line), 1.0) for line in header.split("\n")]
+        words = [1.1 * _inches(word) for word in header.split()]
+        widths.append(max([*lines, *words, *map(_inches, cells)]) + PADDING)
+    return [widths[0] + INDENTATION, *widths[1:]]
 
 
-def to_excel(grids: Sequence[Grid], path: str | PathLike[str]) -> None:
-    """Each number gets a cell of its own, unrounded and with a format. Text is never a formula."""
-    with _library("xlsxwriter", "excel").Workbook(fspath(path)) as book:
-        for grid in grids:
-            sheet, (headers, rows) = book.add_worksheet(), grid.spreadsheet()
-            sheet.write_string(0, 0, grid.title, book.add_format({"bold": True}))
-            for column, header in enumerate(headers):
-                style = {
-                    "bold": True,
-                    "top": 1,
-                    "bottom": 1,
-                    "text_wrap": True,
-                    "align": "right" if column else "left",
-                }
-                sheet.write_string(1, column, header, book.add_format(style))
-            for place, row in enumerate(rows, 2):
-                for column, cell in enumerate(row):
-                    style = {"bottom": int(place == len(rows) + 1), "valign": "top"}
-                    if isinstance(cell, Number) and np.isfinite(cell.value):
-                        sheet.write_number(
-                            place,
-                            column,
-                            cell.value,
-                            book.add_format(style | {"num_format": _format(cell)}),
-                        )
-                    elif column:
-                        text = "" if isinstance(cell, Number) else cell
-                        sheet.write_string(
-                            place, column, text, book.add_format(style | {"align": "right"})
-                        )
-                    else:
-                        style |= {"indent": int(is_indented(str(cell))), "text_wrap": True}
-                        sheet.write_string(place, 0, one_line(str(cell)), book.add_format(style))
-            widths = _column_widths(headers, rows)
-            for column, width in enumerate(widths):
-                sheet.set_column(column, column, width)
-            note = book.add_format({"font_size": 9, "text_wrap": True, "valign": "top"})
-            for place, remark in enumerate(grid.remarks, len(rows) + 2):
-                sheet.merge_range(place, 0, place, len(widths) - 1, "", note)
-                sheet.write_string(place, 0, remark, note)
-                sheet.set_row(place, 13 * (len(remark) // int(1.15 * sum(widths)) + 1))
-            sheet.freeze_panes(2, 1)
-            sheet.hide_gridlines(2)
-            sheet.set_landscape()
-            sheet.fit_to_pages(1, 0)
+def _blocks(widths: Sequence[float], room: float) -> Iterator[list[int]]:
+    """The columns, in runs that each fit the room."""
+    block: list[int] = []
+    for column, width in enumerate(widths):
+        if block and sum(widths[j] for j in block) + width > room:
+            yield block
+            block = []
+        block.append(column)
+    yield block
 
 
-def _format(number: Number) -> str:
-    plain = "#,##0" + ("." + "0" * number.decimals) * bool(number.decimals)
-    return plain if number.floor is None else f'[<{number.floor}]"<{number.floor:g}";{plain}'
+def _footnote_letters(notes: Sequence[str]) -> dict[str, str]:
+    """Journals mark a table's footnotes with letters, since a number would be a citation."""
+    numbers = [mark[1] for note in notes if (mark := MARK_AT_START.match(note))]
+    return dict(zip(numbers, ascii_lowercase, strict=False))
 
 
-def _column_widths(headers: Sequence[str], rows: Sequence[Sequence[str | Number]]) -> list[int]:
-    lengths = [
-        [len(cell.text() if isinstance(cell, Number) else cell) for cell in row] for row in rows
-    ]
-    words = [max(map(len, header.split()), default=0) for header in headers]
-    return [int(np.clip(longest + 3, 9, 50)) for longest in np.max([words, *lengths], axis=0)]
+def _without_marks(text: str, letters: dict[str, str]) -> tuple[str, str]:
+    marks = MARKS_AT_END.search(text)
+    numbers = re.findall(r"\d+", marks[0]) if marks else []
+    if not marks or not letters.keys() >= set(numbers):
+        return text, ""
+    return text[: marks.start()], ",".join(letters[number] for number in numbers)

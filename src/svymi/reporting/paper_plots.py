@@ -1,4 +1,4 @@
-"""The figures of a paper: a forest plot with its table, curves with bands, and survival curves."""
+"""The figures of a paper: a forest plot with its table, and a dose-response curve."""
 
 import textwrap
 from collections.abc import Sequence
@@ -9,129 +9,109 @@ import numpy as np
 import pandas as pd
 
 from svymi.arrays import Floats
-from svymi.reporting.cells import p_in_words
 from svymi.reporting.figures import (
     BLUE,
     COLOURS,
     GREY,
-    ORANGE,
+    draw_band,
     log_axis,
     new_axes,
     new_figure,
     plain,
 )
-from svymi.reporting.grid import Grid
-from svymi.reporting.labels import Labels
+from svymi.reporting.grid import Grid, depth_of
 
-# Sizes in inches, for text of 9 points.
-POINTS, CHARACTER, LINE, FOREST = 9, 0.072, 0.21, 2.3
-LONGEST_LABEL = 38
+POINTS, LONGEST_LABEL = 8, 34
+# In inches: a row, each further line of its label, an indent, a gap, and the plot's width.
+ROW, LINE, INDENTATION, GAP, FOREST = 0.19, 0.13, 0.12, 0.15, 2.0
 DASHES = ("-", "--", "-.", ":")
+MOST_BINS = 40
 
 
-def plot_forest_table(table: Grid, drawn: Sequence[Any], label: str, ratio: bool) -> Any:
-    """The table's columns as text, with the intervals drawn before its estimates."""
-    indents = [(len(row[0]) - len(row[0].lstrip())) * CHARACTER for row in table.rows]
-    names = [textwrap.fill(row[0].strip(), LONGEST_LABEL) for row in table.rows]
-    heights = np.array([LINE * (1 + 0.7 * name.count("\n")) for name in names])
-    places, header = np.cumsum(heights) - heights / 2, 2 * LINE
+def plot_forest_table(table: Grid, drawn: Floats, label: str, ratio: bool) -> Any:
+    """A table's labels, counts, estimates and p-values, with the intervals drawn before the third.
+
+    `drawn` has each row's estimate and limits. The figure is laid out in inches, to fit its text.
+    """
+    figure = new_figure((1, 1), layout=None)
+    rows = [table.headers, *([_wrapped(row[0]), *row[1:]] for row in table.rows)]
+    indents = [0.0, *(INDENTATION * depth_of(row[0]) for row in table.rows)]
+    heights = np.array([ROW + LINE * max(text.count("\n") for text in row) for row in rows])
+
+    def write(text: str, **style: Any) -> Any:
+        place = {"transform": figure.dpi_scale_trans, "fontsize": POINTS, "va": "center"}
+        return figure.text(0, 0, plain(text), **place | style)
+
+    def inches(text: Any) -> Floats:
+        return text.get_window_extent().size / figure.dpi
+
+    names = [
+        write(row[0], weight="normal" if indent else "bold")
+        for row, indent in zip(rows, indents, strict=True)
+    ]
     columns = [
-        [table.headers[0], *names],
-        *([table.headers[j], *(row[j] for row in table.rows)] for j in (1, 2, 3)),
+        [write(row[j], ha="right", weight="normal" if k else "bold") for k, row in enumerate(rows)]
+        for j in (1, 2, 3)
     ]
-    widths = [
-        CHARACTER * max(len(line) for text in column for line in text.split("\n")) + 0.2
-        for column in columns
-    ]
-    edges = 0.1 + np.cumsum([0, widths[0] + max(indents), widths[1], FOREST + 0.3, *widths[2:]])
-    notes = [
-        textwrap.fill(note, int(edges[-1] / CHARACTER * 1.1))
-        for note in table.notes
-        if note.startswith("[")
-    ]
-    below = 0.6 + 0.14 * sum(note.count("\n") + 1 for note in notes)
-    size = edges[-1] + 0.1, heights.sum() + header + below + 0.1
-    figure = new_figure(size, layout=None)
-    ax = figure.add_axes(
-        (((edges[2] + 0.2) / size[0]), below / size[1], FOREST / size[0], heights.sum() / size[1])
-    )
-    top = size[1] - 0.1 - header
-    style = {"transform": figure.dpi_scale_trans, "fontsize": POINTS, "va": "center"}
-    for column, x, side in zip(
-        columns, edges[[0, 2, 4, 5]], ("left", "right", "right", "right"), strict=True
-    ):
-        figure.text(x, top + header / 2, plain(column[0]), ha=side, weight="bold", **style)
-        for text, place, indent in zip(column[1:], places, indents, strict=True):
-            bold = side == "left" and not indent
-            figure.text(
-                x + indent * (side == "left"),
-                top - place,
-                plain(text),
-                ha=side,
-                weight="bold" if bold else "normal",
-                **style,
-            )
-    figure.text(
-        edges[0], 0.05, plain("\n".join(notes)), **style | {"fontsize": POINTS - 2, "va": "bottom"}
-    )
-    for y in (top, top + header):
-        ax.plot(
-            edges[[0, -1]],
-            [y, y],
-            color="black",
-            linewidth=0.8,
-            transform=figure.dpi_scale_trans,
-            clip_on=False,
-            scalex=False,
-            scaley=False,
-        )
-    _draw_intervals(ax, np.array([each or [np.nan] * 3 for each in drawn]), places, ratio)
-    ax.set(ylim=(heights.sum(), 0), yticks=[])
-    ax.set_xlabel(plain(textwrap.fill(label, 50)), fontsize=POINTS)
-    ax.tick_params(labelsize=POINTS - 1)
+    of_names = max(inches(text)[0] + indent for text, indent in zip(names, indents, strict=True))
+    counts, estimates, tests = (max(inches(text)[0] for text in own) for own in columns)
+    ends = np.cumsum(GAP + np.array([of_names, counts, FOREST, estimates, tests]))
+    marked = [textwrap.fill(n, int(16 * ends[-1])) for n in table.notes if n.startswith("[")]
+    notes = write("\n".join(marked), fontsize=POINTS - 1, va="bottom")
+    notes.set_position((GAP, 0.05))
+
+    title = textwrap.fill(label, 60)
+    bottom = 0.5 + LINE * title.count("\n") + (inches(notes)[1] + 0.05 if marked else 0)
+    top = bottom + heights.sum()
+    size = np.array([ends[-1] + GAP, top + 0.1])
+    figure.set_size_inches(size)
+    middles = top - np.cumsum(heights) + heights / 2
+    for text, indent, y in zip(names, indents, middles, strict=True):
+        text.set_position((GAP + indent, y))
+    for column, x in zip(columns, ends[[1, 3, 4]], strict=True):
+        for text, y in zip(column, middles, strict=True):
+            text.set_position((x, y))
+
+    body = heights[1:].sum()
+    ax = figure.add_axes(np.array([ends[1] + GAP, bottom, FOREST, body]) / np.tile(size, 2))
+    _draw_intervals(ax, drawn, middles[1:], ratio)
+    ax.set(ylim=(bottom, bottom + body), yticks=[])
+    ax.set_xlabel(plain(title), fontsize=POINTS)
+    ax.tick_params(labelsize=POINTS)
     ax.spines[["top", "right", "left"]].set_visible(False)
+    rule = {"color": "black", "linewidth": 0.8, "transform": figure.dpi_scale_trans}
+    for y in (top, bottom + body):
+        ax.plot([GAP, ends[-1]], [y, y], clip_on=False, scalex=False, scaley=False, **rule)
     return figure
+
+
+def _wrapped(label: str) -> str:
+    return textwrap.fill(label.strip(), LONGEST_LABEL)
 
 
 def _draw_intervals(ax: Any, values: Floats, places: Floats, ratio: bool) -> None:
     """An interval that is far longer than the others ends in an arrow."""
     estimate, low, high = values.T
-    reach = 2.5 * np.nanmedian(np.append(high - low, 1e-9))
-    first = np.nanmin([0, *estimate, *np.maximum(low, np.nanmin(np.append(estimate, 0)) - reach)])
-    last = np.nanmax([0, *estimate, *np.minimum(high, np.nanmax(np.append(estimate, 0)) + reach)])
-    scale, margin = np.exp if ratio else np.asarray, 0.05 * (last - first) or 1
+    reach = 1.5 * np.nanmedian(np.append(high - low, 1e-9))
+    least, greatest = np.nanmin([0, *estimate]), np.nanmax([0, *estimate])
+    first = max(np.nanmin([least, *low]), least - reach)
+    last = min(np.nanmax([greatest, *high]), greatest + reach)
+    scale = np.exp if ratio else np.asarray
     ax.hlines(places, scale(low.clip(first)), scale(high.clip(max=last)), color=BLUE, linewidth=1.2)
     ax.plot(scale(estimate), places, "s", color=BLUE, markersize=4.5)
     for beyond, end, marker in ((low < first, first, "<"), (high > last, last, ">")):
         ax.plot(scale(np.full(beyond.sum(), end)), places[beyond], marker, color=BLUE, markersize=4)
     ax.axvline(float(ratio), color=GREY, linewidth=0.8, linestyle="--", zorder=0)
-    ax.set_xlim(scale([first - margin, last + margin]))
+    margin = 0.05 * (last - first) or 1
+    ax.set_xlim(scale(np.array([first - margin, last + margin])))
     if ratio:
         log_axis(ax.xaxis)
     else:
-        ax.locator_params(axis="x", nbins=5)
+        ax.locator_params(axis="x", nbins=4)
 
 
-def _band(
-    ax: Any, x: Any, frame: pd.DataFrame, ratio: bool, colour: str, step: bool = False, **line: Any
-) -> None:
-    values = frame[["estimate", "ci_low", "ci_high"]].to_numpy().T
-    estimate, low, high = np.exp(values) if ratio else values
-    ax.fill_between(
-        x, low, high, color=colour, alpha=0.16, linewidth=0, step="post" if step else None
-    )
-    ax.plot(
-        x,
-        estimate,
-        color=colour,
-        linewidth=1.5,
-        drawstyle="steps-post" if step else "default",
-        **line,
-    )
-
-
-def plot_curve(
-    frame: pd.DataFrame,
+def plot_curves(
+    curves: Sequence[tuple[str, pd.DataFrame]],
     reference: float,
     distribution: tuple[Floats, Floats],
     names: tuple[str, str],
@@ -139,141 +119,53 @@ def plot_curve(
     ratio: bool,
     ax: Any,
 ) -> Any:
-    ax, x = new_axes(ax, (6, 4.2)), frame.index.get_level_values(-1).to_numpy(dtype=float)
-    curves = frame.groupby(level=0, sort=False) if frame.index.nlevels > 1 else [(None, frame)]
-    for (level, part), colour in zip(curves, cycle(COLOURS), strict=False):
-        _band(
-            ax, x[: len(part)], part, ratio, colour, label=level if level is None else plain(level)
-        )
+    """Each named curve is indexed by the exposure. `names` are those of the two axes."""
+    ax, x = new_axes(ax, (6, 4.2)), curves[0][1].index.to_numpy(dtype=float)
+    lines = []
+    for (_, curve), colour, dashes in zip(curves, cycle(COLOURS), cycle(DASHES), strict=False):
+        draw_band(ax, x, curve, ratio, colour, linestyle=dashes)
+        lines.append(ax.lines[-1])
     ax.axhline(float(ratio), color=GREY, linewidth=0.8, linestyle="--", zorder=0)
-    ax.plot(
-        [reference],
-        [float(ratio)],
-        "o",
-        color="black",
-        markersize=4.5,
-        label=f"Reference, {reference:.4g}",
-    )
+    (point,) = ax.plot([reference], [float(ratio)], "o", color="black", markersize=4.5)
     if ratio:
-        log_axis(ax.yaxis)
-    ax.set(xlabel=plain(names[0]), ylabel=names[1])
+        ax.set_yscale("log")
     # The distribution gets the bottom of the plot to itself, and the legend the top.
     ax.margins(x=0.01, y=0.2)
-    values, weights = distribution
-    bins = np.linspace(x.min(), x.max() + 1e-9, min(40, len(np.unique(values))) + 1)
-    shares = np.histogram(values, bins, weights=weights)[0]
+    if ratio:
+        log_axis(ax.yaxis)
+    ax.set_xlabel(plain(textwrap.fill(names[0], 70)))
+    ax.set_ylabel(plain(textwrap.fill(names[1], 48)))
+    entries = [(line, name) for line, (name, _) in zip(lines, curves, strict=True) if name]
+    entries.append((point, f"Reference, {reference:,.6g}"))
+    ax.legend(
+        [handle for handle, _ in entries],
+        [plain(textwrap.fill(name, LONGEST_LABEL)) for _, name in entries],
+        title=tests,
+        frameon=False,
+        fontsize="small",
+        title_fontsize="small",
+        alignment="left",
+    )
+    _draw_distribution(ax, *distribution, x.min(), x.max())
+    return ax.figure
+
+
+def _draw_distribution(ax: Any, values: Floats, weights: Floats, low: float, high: float) -> None:
+    """A bin is a whole number of the data's own steps, so that rounded values show no heaps."""
+    if not low < high:
+        return
+    step = np.median(np.diff(np.unique(values)))
+    width = step * np.ceil((high - low) / MOST_BINS / step)
+    edges = np.arange(low - step / 2, high + width, width)
+    shares = np.histogram(values, edges, weights=weights)[0]
+    limits = ax.get_xlim()
     ax.stairs(
         0.12 * shares / max(shares.max(), 1e-300),
-        bins,
+        edges,
         fill=True,
         color=GREY,
         alpha=0.35,
         transform=ax.get_xaxis_transform(),
         zorder=0,
     )
-    ax.legend(
-        title=tests, frameon=False, fontsize="small", title_fontsize="small", alignment="left"
-    )
-    return ax.figure
-
-
-def plot_shifts(
-    frame: pd.DataFrame,
-    tipping_point: float,
-    null: float,
-    names: tuple[str, str],
-    ratio: bool,
-    ax: Any,
-) -> Any:
-    ax = new_axes(ax, (6, 4.2))
-    _band(ax, frame.index.to_numpy(), frame, ratio, BLUE, marker="o", markersize=3.5)
-    low, high = frame["ci_low"].min(), frame["ci_high"].max()
-    if 2 * low - high <= null <= 2 * high - low:
-        ax.axhline(
-            np.exp(null) if ratio else null, color=GREY, linewidth=0.8, linestyle="--", zorder=0
-        )
-    if not np.isnan(tipping_point):
-        ax.axvline(
-            tipping_point,
-            color=ORANGE,
-            linewidth=1,
-            linestyle=":",
-            label=f"Tipping point, {tipping_point:.3g}",
-        )
-        ax.legend(frameon=False, fontsize="small")
-    if ratio:
-        log_axis(ax.yaxis)
-    ax.set(xlabel=plain(textwrap.fill(names[0], 70)), ylabel=plain(textwrap.fill(names[1], 45)))
-    return ax.figure
-
-
-def plot_survival(
-    frame: pd.DataFrame, ticks: Sequence[float], time: str, p: float, given: Any, cumulative: bool
-) -> Any:
-    labels, size = Labels(given), frame.index.get_level_values(-1).nunique()
-    curves = [
-        part
-        for start in range(0, len(frame), size)
-        if (part := frame.iloc[start : start + size])["n"].iloc[0] > 0
-    ]
-    names = [
-        ", ".join(map(labels.group, frame.index.names, part.index[0][:-1]))
-        if frame.index.nlevels > 1
-        else "All"
-        for part in curves
-    ]
-    names = [
-        plain(textwrap.shorten(name, LONGEST_LABEL, placeholder="…") if " " in name else name)
-        for name in names
-    ]
-    figure = new_figure((6.5, 4.4 + LINE * len(curves)))
-    ax, table = figure.subplots(2, sharex=True, height_ratios=[3.6, LINE * len(curves)])
-    for row, (part, name, colour, dashes) in enumerate(
-        zip(curves, names, cycle(COLOURS), cycle(DASHES), strict=False)
-    ):
-        times, shares = (
-            part.index.get_level_values(-1).to_numpy(dtype=float),
-            part[["estimate", "ci_low", "ci_high"]],
-        )
-        _band(
-            ax,
-            times,
-            100 * (1 - shares if cumulative else shares),
-            False,
-            colour,
-            step=True,
-            label=name,
-            linestyle=dashes,
-        )
-        for tick in ticks:
-            table.text(
-                tick,
-                row,
-                f"{part['at_risk'].iloc[np.searchsorted(times, tick)]:,.0f}",
-                ha="center",
-                va="center",
-                fontsize=POINTS,
-            )
-    ax.set(
-        xticks=ticks,
-        xlabel=plain(labels.column(time)),
-        ylabel="Cumulative risk, %" if cumulative else "Survival, %",
-    )
-    ax.tick_params(labelbottom=True)
-    ax.margins(x=0.05)
-    ax.spines[["top", "right"]].set_visible(False)
-    if len(curves) > 1:
-        title = None if np.isnan(p) else f"Log-rank {p_in_words(p)}"
-        ax.legend(
-            title=title,
-            frameon=False,
-            fontsize="small",
-            title_fontsize="small",
-            alignment="left",
-            loc="upper left" if cumulative else "lower left",
-        )
-    table.set_title("Number at risk (unweighted)", fontsize=POINTS, loc="left", weight="bold")
-    table.set(ylim=(len(curves) - 0.5, -0.5), yticks=range(len(curves)), yticklabels=names)
-    table.tick_params(length=0, labelbottom=False, labelsize=POINTS)
-    table.spines[:].set_visible(False)
-    return figure
+    ax.set_xlim(limits)

@@ -20,10 +20,14 @@ from svymi.reporting.cells import (
     p_value,
     ratio_decimals,
 )
+from svymi.reporting.frame import in_given_order
 from svymi.reporting.grid import INDENT
+from svymi.reporting.labels import Labels
 from svymi.reporting.table import Table
 
-Columns: TypeAlias = Mapping[str, Callable[[Any], str]]
+# From a row of a result's frame to the text of a cell.
+Column: TypeAlias = Callable[[Any], str]
+Columns: TypeAlias = Mapping[str, Column]
 
 COST_OF_MISSING_VALUES: Columns = {
     "P\nmiss": lambda row: fixed(row.p_missing, 2),
@@ -40,98 +44,131 @@ LEGEND = (
 )
 
 
+RELIABILITY = {
+    "suppress": f"withheld ({WITHHELD}) under the NCHS standard",
+    "review": "the NCHS standard asks for a review",
+    "footnote": "under the NCHS standard",
+}
+
+
 def summary_table(frame: pd.DataFrame, estimates: Estimates, alpha: float) -> Table:
     """A regression's estimates come first, and how they were made after. Others have one table."""
     traits, pooled, level = estimates.traits, estimates.pooled, percent_of(alpha)
-    columns = {"estimate": _like_the_se("estimate"), "SE": _like_the_se("se")}
-    columns |= {
-        h: _like_the_se(n)
-        for h, n in (("naive\nSE", "se_naive"), ("He's\nSE", "se_he"))
-        if n in frame
-    }
-    columns |= {
-        f"{level} CI\nlow": _like_the_se("ci_low"),
-        "high": _like_the_se("ci_high"),
-        "df": _df,
-    }
-    if traits.tests_zero:
-        columns["p"] = lambda row: p_value(row.p_value)
-    known = bool(frame["p_missing"].notna().any())
-    costs = {
-        h: cell
-        for h, cell in COST_OF_MISSING_VALUES.items()
-        if (frame["fmi"].notna().any() if h == "FMI" else known)
-    }
+    columns = _estimate_columns(frame, level, traits.tests_zero)
+    costs, legend = dict(COST_OF_MISSING_VALUES), []
+    if frame["p_missing"].notna().any():
+        legend = [
+            LEGEND + ("." if traits.is_mean else "; derived for means, a rule of thumb here.")
+        ]
+    else:
+        costs = {"FMI": costs["FMI"]}
+    if frame["fmi"].isna().all():
+        del costs["FMI"]
     df_name = pooled.df_name if pooled.analyses.m > 1 else "design"
     method = (
         *traits.method,
         ("Intervals", f"{level} {traits.limits.name}, on {df_name} df"),
         *_sufficiency(frame, pooled.analyses.m),
     )
-    legend = [
-        LEGEND + ("." if traits.is_mean else "; derived for means, a rule of thumb here.")
-    ] * known
     if not traits.model_terms:
-        return _table(
-            traits.title,
-            frame,
-            {**columns, **costs},
-            (*traits.scope, *method),
-            (*estimates.notes, *legend),
-        )
+        preamble, notes = (*traits.scope, *method), (*estimates.notes, *legend)
+        return _table(traits.title, frame, columns | costs, preamble, notes)
     if traits.ratio_name:
         baseline = set(frame.index[estimates.facts[MODEL_TERM].isin(traits.baseline)])
         columns[traits.ratio_name.replace(" ", "\n")] = lambda row: (
             "" if row.Index in baseline else _ratio(row)[0]
         )
         columns[f"its {level} CI"] = lambda row: "" if row.Index in baseline else _ratio(row)[1]
-    sizes = "{:,.0f}".format(frame["n"].iloc[:: len(frame) // _domain_count(frame)].sum())
-    second = _table(
-        "How it was estimated, and what the missing values cost",
-        frame.assign(note=""),
-        costs,
-        method,
-        legend,
-    )
-    first = _table(traits.title, frame, columns, (*traits.scope, ("n", sizes)), estimates.notes)
-    return replace(first, continued=[second])
+    size = frame["n"].iloc[:: len(frame) // _domain_count(frame)].sum()
+    preamble = (*traits.scope, ("n", f"{size:,.0f}"))
+    first = _table(traits.title, frame, columns, preamble, estimates.notes)
+    title = "How it was estimated, and what the missing values cost"
+    return replace(first, continued=[_table(title, frame.assign(note=""), costs, method, legend)])
+
+
+def _estimate_columns(frame: pd.DataFrame, level: str, with_p: bool) -> dict[str, Column]:
+    names = {
+        "estimate": "estimate",
+        "SE": "se",
+        "naive\nSE": "se_naive",
+        "He's\nSE": "se_he",
+        f"{level} CI\nlow": "ci_low",
+        "high": "ci_high",
+    }
+    columns = {header: _like_the_se(name) for header, name in names.items() if name in frame}
+    columns["df"] = _df
+    if with_p:
+        columns["p"] = lambda row: p_value(row.p_value)
+    return columns
 
 
 def estimates_table(
-    frame: pd.DataFrame, estimates: Estimates, alpha: float, thousands: bool | None
+    frame: pd.DataFrame, estimates: Estimates, alpha: float, thousands: bool | None, labels: Labels
 ) -> Table:
     """The columns that a paper prints. It withholds what fails the NCHS standard."""
     traits = estimates.traits
     is_total = traits.on_empty_domain == 0
     if thousands is None:
-        thousands = bool(is_total and frame["se"].where(frame["se"] > 0).min() >= 1000)
+        thousands = is_total and in_thousands(frame["se"])
     unit = 100 if traits.percent else 1e-3 if thousands else 1
 
-    def published(cell: Callable[[Any, int], str]) -> Callable[[Any], str]:
+    def decimals(row: Any) -> int:
+        if traits.percent:
+            return 1
+        if traits.limits.null == 1:
+            return ratio_decimals(row.ci_low, row.ci_high)
+        if is_total:
+            return decimals_for(unit * row.estimate, unit * row.se, 2) if row.se > 0 else 0
+        return decimals_for(unit * row.estimate, unit * row.se)
+
+    def published(cell: Callable[..., Cell], *names: str) -> Column:
         def text(row: Any) -> str:
             if getattr(row, "reliability", "") == "suppress":
-                return WITHHELD
-            return cell(
-                row,
-                1
-                if traits.percent
-                else decimals_for(unit * row.estimate, unit * row.se, 2 if is_total else 3),
-            )
+                return Cell.of("{}", *[WITHHELD] * len(names))
+            return cell(*(unit * getattr(row, name) for name in names), decimals(row))
 
         return text
 
-    columns: dict[str, Callable[[Any], str]] = (
-        {"n": lambda row: fixed(row.n, 0)} if frame["n"].notna().any() else {}
-    )
-    heading = "%" if traits.percent else "Estimate" + ",\nthousands" * thousands
-    columns[heading] = published(lambda row, decimals: fixed(unit * row.estimate, decimals))
-    columns["SE"] = published(lambda row, decimals: fixed(unit * row.se, decimals))
-    columns[f"{percent_of(alpha)} CI"] = published(
-        lambda row, d: interval(unit * row.ci_low, unit * row.ci_high, d)
-    )
+    columns: dict[str, Column] = {}
+    if frame["n"].notna().any():
+        columns["n"] = lambda row: fixed(row.n, 0)
+    heading = "%" if traits.percent else "Estimate,\nthousands" if thousands else "Estimate"
+    columns[heading] = published(fixed, "estimate")
+    columns["SE"] = published(fixed, "se")
+    columns[f"{percent_of(alpha)} CI"] = published(interval, "ci_low", "ci_high")
     if traits.tests_zero:
         columns["p"] = lambda row: p_value(row.p_value)
-    return _table(traits.title, frame, columns, traits.scope, estimates.notes)
+    variable = traits.outcome.columns[0] if traits.outcome and traits.outcome.columns else None
+    shown = frame.set_axis(_labelled(frame.index, variable, labels)) if labels else frame
+    table = _table(traits.title, shown, columns, labels.scope(traits.scope), estimates.notes)
+    return replace(table, numbers=frame)
+
+
+def in_thousands(errors: pd.Series) -> bool:
+    """Whether totals with these standard errors lose nothing by being shown in thousands."""
+    return bool(errors[errors > 0].min() >= 1000)
+
+
+def reliability_note(row: Any) -> str:
+    verdict = getattr(row, "reliability", "show")
+    if verdict == "show" or np.isnan(row.estimate):
+        return ""
+    return f"{RELIABILITY[verdict]}: {row.reliability_reason}"
+
+
+def _labelled(index: pd.Index, variable: str | None, labels: Labels) -> pd.Index:
+    """A term is a column's name, or a level of `variable` or of the row's own "variable"."""
+    rows = []
+    for row in index if index.nlevels > 1 else ((term,) for term in index):
+        parts = dict(zip(index.names, row, strict=True))
+        own, term = parts.get("variable", variable), row[-1]
+        texts = [
+            labels.column(part) if name == "variable" else labels.group(name, part)
+            for name, part in zip(index.names, row[:-1], strict=False)
+        ]
+        rows.append((*texts, labels.level(own, term, otherwise=labels.column(term))))
+    found = in_given_order(rows, index.names)
+    return found if index.nlevels > 1 else found.get_level_values(0)
 
 
 def ratios_table(frame: pd.DataFrame, estimates: Estimates, alpha: float) -> Table:
@@ -210,11 +247,8 @@ def _table(
                 heading = domain
                 rows.append([domain_label(frame.index.names, domain), *[""] * len(columns)])
             label = INDENT + label
-        flagged = getattr(row, "reliability", "show") != "show" and not np.isnan(row.estimate)
-        standard = f"NCHS standard: {row.reliability} ({row.reliability_reason})" if flagged else ""
-        rows.append(
-            [label + footnotes.marks(row.note, standard), *(cell(row) for cell in columns.values())]
-        )
+        marks = footnotes.marks(row.note, reliability_note(row))
+        rows.append([label + marks, *(cell(row) for cell in columns.values())])
     return Table(title, ["", *columns], rows, frame, preamble, (*footnotes.lines, *notes))
 
 
@@ -243,10 +277,8 @@ def _domain_count(frame: pd.DataFrame) -> int:
 
 def _sufficiency(frame: pd.DataFrame, m: int) -> Iterator[tuple[str, str]]:
     if m > 1:
-        wanted, top = (
-            imputations_wanted(frame["fmi_high"].to_numpy()),
-            frame["fmi_high"].fillna(0).max(),
-        )
+        wanted = imputations_wanted(frame["fmi_high"].to_numpy())
+        top = frame["fmi_high"].fillna(0).max()
         verdict = f"yes, {wanted} would do" if m >= wanted else f"NO, use m = {wanted} or more"
         noise = (frame["mc_error"] / frame["se"]).fillna(0).max()
         yield (

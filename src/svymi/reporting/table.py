@@ -6,7 +6,7 @@ from os import PathLike
 
 import pandas as pd
 
-from svymi.reporting import formats, office
+from svymi.reporting import formats, office, workbook
 from svymi.reporting.grid import Grid
 
 
@@ -50,9 +50,8 @@ class Table(Grid):
 
         Examples:
             >>> import svymi
-            >>> svymi.simulated.survey().mean("age").to_table().with_note(
-            ...     "Source: simulated."
-            ... ).notes[-1]
+            >>> table = svymi.simulated.survey().mean("age").to_table()
+            >>> table.with_note("Source: simulated.").notes[-1]
             'Source: simulated.'
         """
         return replace(self, notes=(*self.notes, note))
@@ -156,10 +155,9 @@ class Table(Grid):
 
         Examples:
             >>> import pathlib, tempfile, svymi
+            >>> table = svymi.simulated.survey().mean("age").to_table()
             >>> with tempfile.TemporaryDirectory() as folder:
-            ...     svymi.simulated.survey().mean("age").to_table().to_docx(
-            ...         pathlib.Path(folder, "age.docx")
-            ...     )
+            ...     table.to_docx(pathlib.Path(folder, "age.docx"))
         """
         office.to_docx(path, [self])
 
@@ -174,12 +172,11 @@ class Table(Grid):
 
         Examples:
             >>> import pathlib, tempfile, svymi
+            >>> table = svymi.simulated.survey().mean("age").to_table()
             >>> with tempfile.TemporaryDirectory() as folder:
-            ...     svymi.simulated.survey().mean("age").to_table().to_excel(
-            ...         pathlib.Path(folder, "age.xlsx")
-            ...     )
+            ...     table.to_excel(pathlib.Path(folder, "age.xlsx"))
         """
-        office.to_excel([self, *self.continued], path)
+        workbook.to_excel([self, *self.continued], path)
 
     def __repr__(self) -> str:
         return self.to_text()

@@ -1,6 +1,7 @@
 """The numbers and tables of a pooled result, in statsmodels' vocabulary."""
 
 import pickle
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from svymi.engine.run import Estimates
 from svymi.errors import SvymiError
 from svymi.reporting import estimate_plots
 from svymi.reporting.frame import as_frame, confidence_limits
+from svymi.reporting.labels import Labels
 from svymi.reporting.summary import estimates_table, ratios_table, summary_table
 from svymi.reporting.table import Table
 
@@ -52,9 +54,7 @@ class ResultBase:
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values for the hypothesis that each estimate is zero, or each of
-        `ratios` 1.
-        """
+        """Two-sided p-values for the hypothesis that each estimate is 0, or each of `ratios` 1."""
         return self._series(self.estimates.p_values)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -119,13 +119,20 @@ class ResultBase:
         """
         return summary_table(self.to_frame(alpha), self.estimates, alpha)
 
-    def to_table(self, alpha: float = 0.05, *, thousands: bool | None = None) -> Table:
+    def to_table(
+        self,
+        alpha: float = 0.05,
+        *,
+        thousands: bool | None = None,
+        labels: Mapping[Any, Any] | None = None,
+    ) -> Table:
         """Estimates and intervals to publish. It withholds what fails the NCHS standard.
 
         Args:
             alpha: One less the confidence level.
             thousands: Show the estimates in thousands. By default totals are, if every standard
                 error is 1,000 or more.
+            labels: Display labels for columns and levels, as in `ImputedSurvey.table_one`.
 
         Returns:
             The table.
@@ -135,7 +142,9 @@ class ResultBase:
             >>> svymi.simulated.survey().proportion("sex").to_table().headers
             ['', 'n', '%', 'SE', '95% CI']
         """
-        return estimates_table(self.to_frame(alpha), self.estimates, alpha, thousands)
+        return estimates_table(
+            self.to_frame(alpha), self.estimates, alpha, thousands, Labels(labels)
+        )
 
     def odds_ratios(self, alpha: float = 0.05) -> Table:
         """The exponentiated coefficients of a logistic, multinomial or ordinal model.
@@ -151,13 +160,8 @@ class ResultBase:
 
         Examples:
             >>> import svymi
-            >>> list(
-            ...     svymi.simulated.survey()
-            ...     .glm("diabetes ~ bmi", "binomial")
-            ...     .odds_ratios()
-            ...     .to_frame()
-            ...     .index
-            ... )
+            >>> model = svymi.simulated.survey().glm("diabetes ~ bmi", "binomial")
+            >>> list(model.odds_ratios().to_frame().index)
             ['bmi']
         """
         return self._ratios("odds ratio", alpha)
@@ -214,12 +218,11 @@ class ResultBase:
             >>> figure = svymi.simulated.survey().mean("bmi", by="sex").plot_forest()
         """
         traits = self.estimates.traits
-        frame = (
-            self._ratios(traits.ratio_name, 0.05).to_frame()
-            if traits.ratio_name
-            else self.to_frame()
-        )
-        reference = 1.0 if traits.ratio_name else traits.limits.null if traits.tests_zero else None
+        reference: float | None
+        if traits.ratio_name:
+            frame, reference = self._ratios(traits.ratio_name, 0.05).to_frame(), 1.0
+        else:
+            frame, reference = self.to_frame(), traits.limits.null if traits.tests_zero else None
         return estimate_plots.plot_forest(
             frame, traits.ratio_name.capitalize() or traits.title, reference, ax
         )

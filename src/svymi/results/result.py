@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svymi.data.frames import Names
+from svymi.data.frames import Names, as_frame
 from svymi.engine.request import Fitted
 from svymi.engine.run import Estimates
 from svymi.errors import SvymiError
 from svymi.estimators.contract import Traits
 from svymi.estimators.cox import ChangeOverTime, Cox
-from svymi.manuscript import dose_response, methods, sensitivity, subgroups
+from svymi.manuscript import dose_response, methods, predict, sensitivity, subgroups, trend
 from svymi.manuscript.dose_response import DoseResponse
 from svymi.manuscript.model import FittedModel
 from svymi.manuscript.sensitivity import Sensitivity
@@ -20,7 +20,8 @@ from svymi.manuscript.subgroups import Subgroups
 from svymi.pooling.analyses import CompleteDataAnalyses, Deferred
 from svymi.pooling.joint import as_row
 from svymi.pooling.variances import RubinsRules
-from svymi.reporting.frame import blank_facts
+from svymi.reporting.frame import blank_facts, require_alpha
+from svymi.reporting.labels import Labels
 from svymi.results.contrasts import Contrasts
 
 
@@ -47,7 +48,8 @@ class PooledResult(Contrasts):
 
         Args:
             column: The category, as the formula has it.
-            scores: A number for each level, such as its median. By default 1, 2, 3 and so on.
+            scores: A number for each level, such as its median: a list from low to high, or a
+                mapping from the levels. By default 1, 2, 3 and so on.
 
         Returns:
             A result in which the coefficient named `column` is the change for one unit of score.
@@ -61,7 +63,7 @@ class PooledResult(Contrasts):
             >>> list(model.trend("education").params.index)
             ['Intercept', 'education', 'age']
         """
-        return FittedModel.of(self, "trend").trend(column, scores)
+        return trend.trend(FittedModel.of(self, "trend"), column, scores)
 
     def subgroups(self, column: str, by: Names) -> Subgroups:
         """The effect of one column within the groups of each of some others.
@@ -113,11 +115,8 @@ class PooledResult(Contrasts):
         Examples:
             >>> import svymi
             >>> model = svymi.simulated.survey().glm("diabetes ~ bmi + age", "binomial")
-            >>> float(
-            ...     model.dose_response("bmi", reference=25, at=[25, 30])
-            ...     .to_frame()
-            ...     .loc[25, "estimate"]
-            ... )
+            >>> curve = model.dose_response("bmi", reference=25, at=[25, 30])
+            >>> float(curve.to_frame().loc[25, "estimate"])
             0.0
         """
         return dose_response.dose_response(
@@ -148,7 +147,8 @@ class PooledResult(Contrasts):
             >>> model.predict(pd.DataFrame({"age": [40, 70], "sex": "female"})).shape
             (2, 5)
         """
-        return FittedModel.of(self, "predict", whole=True).predict(frame, alpha)
+        model = FittedModel.of(self, "predict", whole=True)
+        return predict.predict(model, as_frame(frame, "frame"), require_alpha(alpha))
 
     def proportional_hazards(self) -> pd.DataFrame:
         """Tests that a Cox model's hazard ratios do not change with time.
@@ -164,12 +164,8 @@ class PooledResult(Contrasts):
 
         Examples:
             >>> import svymi
-            >>> list(
-            ...     svymi.simulated.survey()
-            ...     .cox("Surv(months, dead) ~ age")
-            ...     .proportional_hazards()
-            ...     .index
-            ... )
+            >>> model = svymi.simulated.survey().cox("Surv(months, dead) ~ age")
+            >>> list(model.proportional_hazards().index)
             ['age', 'All terms']
         """
         model = FittedModel.of(self, "proportional_hazards", whole=True)
@@ -221,26 +217,32 @@ class PooledResult(Contrasts):
             self, self._fitted("sensitivity"), column, shifts, level, term, null, alpha
         )
 
-    def methods(self) -> str:
+    def methods(self, labels: Mapping[Any, Any] | None = None) -> str:
         """A paragraph for a paper's methods section, on what was done to get this result.
+
+        Args:
+            labels: The words for columns and conditions, as in `ImputedSurvey.table_one`.
 
         Returns:
             The design, the missing shares, the imputation model, the estimator, the pooling and the
             software's versions, followed by the references.
+
+        Raises:
+            SvymiError: If the result is of several columns, or was computed from another result.
 
         Examples:
             >>> import svymi
             >>> "Rubin's rules" in svymi.simulated.survey().mean("bmi").methods()
             True
         """
-        return methods.methods(self._fitted("methods"), self.estimates)
+        return methods.methods(self._fitted("methods"), self.estimates, Labels(labels))
 
     def _fitted(self, call: str) -> Fitted:
         if self.fitted is None:
             raise SvymiError(
-                f"{call} needs the result of one estimator or model, and this one was computed "
-                "from others.",
-                "Call it on the first result.",
+                f"{call} needs the result of one estimator or model, and this one is of several "
+                "columns or was computed from another.",
+                "Call it on the first result, or on that of one column.",
             )
         return self.fitted
 

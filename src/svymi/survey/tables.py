@@ -1,19 +1,21 @@
 """A survey's tables of many columns, and what it can say about its own imputations."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from svymi.data.completed import Variable
-from svymi.data.expressions import Expression
-from svymi.data.frames import Names, as_names
+from svymi.data.expressions import Expression, quote
+from svymi.data.frames import Names, as_names, require_columns
 from svymi.engine.analysis import Analysis
 from svymi.errors import SvymiError, require_choice
+from svymi.estimators.contract import Estimator
 from svymi.estimators.means import Mean, MeanOrProportion, Proportion, Total
 from svymi.imputation.diagnostics import diagnostics
 from svymi.information.variance_bias import variance_bias
+from svymi.manuscript.count_table import CountTable
 from svymi.manuscript.flow import flow
 from svymi.manuscript.fmi_table import fmi_table
 from svymi.manuscript.table_one import MOST_VALUES_BY_LEVEL, Characteristic, TableOne
@@ -56,6 +58,7 @@ class Tables(SurveyBase):
             categorical: Columns of numbers to show by level.
             labels: Display labels for columns and levels: `{"sex": "Sex", ("sex", 1): "Male"}`. A
                 mapping gives several levels at once, as in `{"sex": {1: "Male", 2: "Female"}}`.
+                The text of a `where` may have a label too, for the footnotes.
             spread: `"sd"` for the population's standard deviation, or `"se"` for standard errors.
             tests: Show a p-value for each row's difference between the groups.
             smd: Show the standardised mean differences.
@@ -69,9 +72,8 @@ class Tables(SurveyBase):
 
         Examples:
             >>> import svymi
-            >>> table = svymi.simulated.survey().table_one(
-            ...     ["age"], by="sex", labels={"age": "Age, years"}
-            ... )
+            >>> survey = svymi.simulated.survey()
+            >>> table = survey.table_one(["age"], by="sex", labels={"age": "Age, years"})
             >>> table.rows[0][0]
             'Age, years, mean (SD)'
         """
@@ -88,17 +90,58 @@ class Tables(SurveyBase):
         if not names or not isinstance(by, str | None):
             raise SvymiError("table_one takes a list of columns, and one column as by=.")
         rows = [self._characteristic(name, kinds.get(name)) for name in names]
-        survey = self._with(
-            pipeline.suited(self._sample, [row.estimator for row in rows], by, where, strict)
+        survey = self._suited([row.estimator for row in rows], by, where, strict)
+        grouped = by is not None
+        layout = TableOne(
+            survey, by, where, Labels(labels), spread == "se", tests and grouped, smd and grouped
         )
-        table = TableOne(survey, by, where, Labels(labels), spread == "se").table(rows, tests, smd)
-        return (
-            table
-            if survey is self
-            else table.with_note(
-                f"Imputations were drawn again for {survey._sample.record.redrawn}."
-            )
-        )
+        return self._noting_redraw(layout.table(rows), survey)
+
+    def count_table(
+        self,
+        columns: Names,
+        population: Mapping[str, Any] | None = None,
+        *,
+        scale: float = 100,
+        where: str | None = None,
+        labels: Mapping[Any, Any] | None = None,
+        strict: bool | None = None,
+    ) -> Table:
+        """The number, percent distribution and rate of each level, as NCHS's summary tables print.
+
+        Each comes with its standard error, and is withheld if it fails its NCHS standard.
+
+        Args:
+            columns: The characteristics. Each is shown by level, even if it holds numbers.
+            population: For the columns that are to have rates, the population of each level, as in
+                `{"sex": {"Female": 152e6, "Male": 146e6}}`. Their sum gives the total's rate.
+            scale: The rates are per this many of the population.
+            where: Count the rows that meet this expression.
+            labels: Display labels for columns and levels, as in `table_one`.
+            strict: As in `estimate`.
+
+        Returns:
+            The table. Its `to_frame()` has the numbers by variable, statistic and level.
+
+        Raises:
+            SvymiError: If the populations do not match the levels or each other, or as `estimate`
+                does.
+
+        Examples:
+            >>> import svymi
+            >>> people = {"sex": {"female": 1.2e6, "male": 1.1e6}}
+            >>> table = svymi.simulated.survey().count_table("sex", people)
+            >>> [row[0].strip() for row in table.rows]
+            ['Total', 'sex', 'female', 'male']
+        """
+        names, known = as_names(columns, "columns"), self._sample.data.names
+        if not names:
+            raise SvymiError("count_table takes a list of columns.")
+        require_columns(names, known)
+        variables = {name: Expression.parse(f"C({quote(name)})", known) for name in names}
+        survey = self._suited([Total(each) for each in variables.values()], None, where, strict)
+        layout = CountTable(survey, where, population or {}, scale, Labels(labels))
+        return self._noting_redraw(layout.table(variables), survey)
 
     def flow(self, steps: Mapping[str, str]) -> Table:
         """The number of rows that each inclusion criterion leaves, for a flow diagram.
@@ -148,24 +191,19 @@ class Tables(SurveyBase):
             each.name: MeanOrProportion(Expression.of_column(each.name))
             for each in self._imputed(columns)
         }
-        survey = self._with(
-            pipeline.suited(self._sample, list(estimators.values()), None, where, strict)
-        )
-        return fmi_table(
-            {
-                name: survey.estimate(each, where=where, strict=False).to_frame()
-                for name, each in estimators.items()
-            },
-            self.m,
-        )
+        survey = self._suited(list(estimators.values()), None, where, strict)
+        frames = {
+            name: survey.estimate(each, where=where, strict=False).to_frame()
+            for name, each in estimators.items()
+        }
+        return fmi_table(frames, self.m)
 
     def diagnostics(self) -> pd.DataFrame:
         """How each column was imputed, and whether its chains converged.
 
         Returns:
             A row for each imputed column: its `model`, its missing share, its intraclass
-                correlation
-            at each level, and `rhat` and `autocorrelation`, each beside its limit.
+            correlation at each level, and `rhat` and `autocorrelation`, each beside its limit.
 
         Raises:
             SvymiError: If the imputations were made elsewhere.
@@ -259,6 +297,17 @@ class Tables(SurveyBase):
             >>> figure = svymi.simulated.survey().plot_imputed("bmi")
         """
         return imputation_plots.plot_imputed(self._imputed(columns), self._sample.data.counted)
+
+    def _suited(
+        self, estimators: Sequence[Estimator], by: Names, where: str | None, strict: bool | None
+    ) -> Self:
+        """The survey with imputations that suit every row of a table."""
+        return self._with(pipeline.suited(self._sample, estimators, by, where, strict))
+
+    def _noting_redraw(self, table: Table, survey: Self) -> Table:
+        if survey is self:
+            return table
+        return table.with_note(f"Imputations were drawn again for {survey._sample.record.redrawn}.")
 
     def _characteristic(self, text: str, kind: str | None) -> Characteristic:
         data, name = self._sample.data, text
