@@ -53,6 +53,11 @@ def all_or_errors(*steps: Callable[[], Any]) -> list[Any]:
     return results
 
 
+def undefined(instance: object, method: str) -> SvymiError:
+    """For a subclass of one of the protocols that lacks a method which has no default."""
+    return SvymiError(f"{type(instance).__name__} must define {method}.")
+
+
 def listing(values: Iterable[object], most: int = 8) -> str:
     """Quote the first few values for a message."""
     items = [value.item() if isinstance(value, np.generic) else value for value in values]

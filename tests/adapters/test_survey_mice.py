@@ -86,7 +86,9 @@ def test_samples_drawn_one_by_one_hold_the_analysis():
 
 
 def test_samples_keep_the_universe_and_the_skips():
-    frame = INCOMPLETE.assign(dose=WHOLE["years"].where(WHOLE["psu"] > 1).mask(WHOLE["dead"] == 0))
+    frame = WHOLE[list(INCOMPLETE)].assign(
+        dose=WHOLE["years"].where(WHOLE["psu"] > 1).mask(WHOLE["dead"] == 0)
+    )
     rules = {"dose": svymi.Rule(when="psu > 1")}
     chain = SurveyMICEData(frame, DESIGN, where="stratum > 1", rules=rules, rng=1)
     mice = SurveyMICE("dose ~ x", sm.OLS, chain)

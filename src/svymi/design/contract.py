@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from svymi.arrays import Floats, Ints, blocks
-from svymi.errors import SvymiError
+from svymi.errors import SvymiError, undefined
 
 # From a multiple of the standard error to the lower and upper limit of one estimate.
 Limits: TypeAlias = Callable[[float], Floats]
@@ -118,31 +118,79 @@ class Sample(Protocol):
     weights: Floats
 
     def covariance(self, contributions: Floats) -> Floats:
-        """The covariance of the column sums of weight × influence, which has a row for each row."""
-        raise NotImplementedError
+        """The design's covariance of the column sums of a matrix.
+
+        Args:
+            contributions: Weight × influence, with a row for each row of the frame and a column
+                for each estimate. It is zero outside the domain.
+
+        Returns:
+            A square matrix, with a row and a column for each estimate.
+        """
+        raise undefined(self, "covariance(contributions)")
 
     def df(self, rows: Ints) -> float:
-        """The degrees of freedom of the domain with the rows at these positions."""
-        raise NotImplementedError
+        """The degrees of freedom of a domain.
+
+        Args:
+            rows: The positions of the domain's rows.
+
+        Returns:
+            The degrees of freedom that complete data would have.
+        """
+        raise undefined(self, "df(rows)")
 
     def describe(self) -> str:
-        """A line for summaries."""
+        """How summaries name the design.
+
+        Returns:
+            One line; by default the name of the class.
+        """
         return type(self).__name__
 
     def groupings(self) -> dict[str, Ints]:
-        """Each row's number in the design's nested groups, coarsest first, for the imputer."""
+        """The nested groups for which the imputation model gets random intercepts.
+
+        Returns:
+            For each level, coarsest first, its name and the number of each row's group, counted
+            from 0. By default there are none.
+        """
         return {}
 
     def weight_columns(self, design: "SurveyDesign") -> dict[str, Floats]:
-        """The weights by the names of their columns, for `to_long`."""
+        """The weights that `to_long` writes.
+
+        Args:
+            design: The design that made this sample.
+
+        Returns:
+            Each weight column's name and values.
+        """
         return {design.weights: self.weights} if design.weights else {}
 
     def domain(self, rows: Ints) -> Domain:
-        """The rows at some positions, as a domain."""
+        """Some rows, as a domain of the design.
+
+        Args:
+            rows: Their positions.
+
+        Returns:
+            An object with `rows`, `weights`, `df` and `in_one_psu`. Its `deviations(estimate,
+            estimator)` gives what each PSU or replicate adds to the error of each estimate, and
+            may call `estimator(weights)`. Its `covariance(deviations)` gives their covariance.
+        """
         return LinearisedDomain(self, rows)
 
     def joint_covariance(self, domains: Sequence[Any], deviations: Sequence[Floats]) -> Floats:
-        """The covariance of the estimates of several domains, side by side."""
+        """The covariance of the estimates of several domains.
+
+        Args:
+            domains: What `domain` gave for each.
+            deviations: What each one's `deviations` gave.
+
+        Returns:
+            A square matrix, with the first domain's estimates first.
+        """
         return domains[0].covariance(np.hstack(deviations))
 
 
@@ -162,18 +210,51 @@ class SurveyDesign(Protocol):
     weights: Any
 
     def columns(self, known: Collection[str]) -> Sequence[str]:
-        """The columns that the design uses, given those of the frame. They are never imputed."""
+        """The columns that the design uses. They are never imputed.
+
+        Args:
+            known: The columns of the frame.
+
+        Returns:
+            Their names.
+        """
+        raise undefined(self, "columns(known)")
 
     def index(self, frame: pd.DataFrame) -> Sample:
-        """Check the design's columns in a frame, and read them once."""
+        """Check the design's columns in a frame, and read them once.
+
+        Args:
+            frame: The whole sample, as a pandas frame.
+
+        Returns:
+            The design as arrays.
+        """
+        raise undefined(self, "index(frame)")
 
     def structure(self) -> Sequence[str]:
-        """Those of its columns that identify strata and clusters, which no data set may change."""
+        """The columns that identify strata and clusters, which no completed data set may change.
+
+        Returns:
+            Their names; by default none.
+        """
         return ()
 
     def settings(self) -> dict[str, Any]:
-        """The keyword arguments that make the design again, as numbers, text and lists."""
-        return dataclasses.asdict(self)  # type: ignore[call-overload]
+        """What `save` stores of the design.
+
+        Returns:
+            The keyword arguments that make it again, as numbers, text, lists and dicts. By default
+            they are the fields of the dataclass.
+
+        Raises:
+            SvymiError: If the design is no dataclass.
+        """
+        if not dataclasses.is_dataclass(self):
+            raise SvymiError(
+                f"A {type(self).__name__} cannot be saved.",
+                "Make it a dataclass, or give it a settings method.",
+            )
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
 
 
 class LinearisedDomain:

@@ -28,9 +28,7 @@ class Resample(Sample):
 
 def require_resampling(sample: Sample) -> TaylorSample:
     if not isinstance(sample, TaylorSample):
-        raise SvymiError(
-            "variance='bootstrap' resamples PSUs, so it needs a Design, not replicate weights."
-        )
+        raise SvymiError("variance='bootstrap' resamples PSUs, so it needs a svymi.Design.")
     partly_sampled = (sample.first.fractions > 0).any()
     if partly_sampled or (sample.first.lonely.any() and sample.design.lonely_psu != "certainty"):
         raise SvymiError(
@@ -46,10 +44,10 @@ def resample(sample: TaylorSample, rng: np.random.Generator) -> Resample:
     draws = np.maximum(counts - 1, 1)
     stratum = np.repeat(np.arange(len(counts)), draws)
     chosen = (np.cumsum(counts) - counts)[stratum] + rng.integers(counts[stratum])
-    sizes = np.bincount(sample.first.unit)
-    psu = np.repeat(np.arange(len(chosen)), sizes[chosen])
-    place_in_psu = np.arange(len(psu)) - (np.cumsum(sizes[chosen]) - sizes[chosen])[psu]
-    rows = np.argsort(sample.first.unit, kind="stable")[
-        (np.cumsum(sizes) - sizes)[chosen][psu] + place_in_psu
-    ]
+    # With the rows sorted by PSU, each drawn PSU is one run of them.
+    by_psu, sizes = np.argsort(sample.first.unit, kind="stable"), np.bincount(sample.first.unit)
+    starts, sizes = (np.cumsum(sizes) - sizes)[chosen], sizes[chosen]
+    psu = np.repeat(np.arange(len(chosen)), sizes)
+    place_in_psu = np.arange(len(psu)) - (np.cumsum(sizes) - sizes)[psu]
+    rows = by_psu[starts[psu] + place_in_psu]
     return Resample(rows, stratum[psu], psu, sample.weights[rows] * (counts / draws)[stratum[psu]])

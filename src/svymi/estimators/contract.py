@@ -1,6 +1,4 @@
-"""The estimator contract: what a statistic must say and do for `ImputedSurvey.estimate` to
-run it.
-"""
+"""The estimator contract: what a statistic must say and do for a survey to run it."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +11,7 @@ from svymi.data.formulas import Formula
 from svymi.data.operators import numbers
 from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.design.contract import Estimate
-from svymi.errors import require_choice
+from svymi.errors import require_choice, undefined
 from svymi.pooling.intervals import LOG_SCALE, CountInterval, Interval, KornGraubard
 
 INTERVALS = {
@@ -86,15 +84,14 @@ class Traits:
 
 
 class Estimator(Protocol):
-    """A statistic of a complete, weighted sample. Subclass it; give `columns`, `terms` and
-    `estimate`.
+    """A statistic of a complete, weighted sample.
 
-    svymi runs it in every domain of every imputation, gets its variance from the design, and pools.
+    Subclass it, and give `columns`, `terms` and `estimate`; the rest has defaults. svymi runs it in
+    every domain of every imputation, gets its variance from the design, and pools.
 
     Attributes:
         columns: The columns that it uses.
         terms: The label of each estimate.
-        traits: A `Traits`, if the defaults do not suit.
 
     Examples:
         >>> import numpy as np, svymi
@@ -110,36 +107,64 @@ class Estimator(Protocol):
         True
     """
 
-    @property
-    def traits(self) -> Traits:
-        return Traits(type(self).__name__)
-
     # Annotated as Any so that a subclass may use an attribute, a field or a property.
     columns: Any
     terms: Any
 
     @property
+    def traits(self) -> Traits:
+        """What it declares about itself. A subclass may set it as a class attribute."""
+        return Traits(type(self).__name__)
+
+    @property
     def declared(self) -> Traits:
-        """Its `outcome`, `groups`, `model` and `optional` columns, if `traits` must wait for
-        `bind`.
-        """
+        """The traits that the imputation needs to know, where the others must wait for `bind`."""
         return self.traits
 
     def bind(self, rows: AnalysedRows) -> "Estimator":
-        """The estimator once it has learnt its levels or knots from the rows of all imputations."""
+        """Learn levels or knots once, so that every imputation estimates the same terms.
+
+        Args:
+            rows: The rows of the analysis. `rows.each(names)` gives them for each imputation in
+                turn, as `arrays` gets them.
+
+        Returns:
+            The estimator that is then run; by default this one.
+        """
         return self
 
     def within(self, rows: AnalysedRows) -> "Estimator":
-        """The bound estimator for one domain of several, if it differs, as where a level is
-        absent.
+        """Adapt the bound estimator to one domain of several, as where a level is absent.
+
+        Args:
+            rows: The domain's rows, in the form that `bind` gets.
+
+        Returns:
+            The estimator for that domain; by default this one.
         """
         return self
 
     def arrays(self, rows: CompletedRows) -> Sequence[Any]:
-        """What `estimate` gets. By default each column's numbers, or its levels' positions."""
+        """Prepare what `estimate` gets. It is not called again for other weights.
+
+        Args:
+            rows: One domain of one imputation. `rows[name].values` is an array, `rows[name].labels`
+                a category's levels, and `rows.to_frame(names)` a pandas frame.
+
+        Returns:
+            By default each of `columns`, as numbers or as the positions of its levels.
+        """
         columns = (rows[name] for name in self.columns)
         return [numbers(column) if column.is_boolean else column.values for column in columns]
 
     def estimate(self, *arrays: Any, **keywords: Any) -> Estimate:
-        """The `Estimate` from the arrays and `weights`, which comes as a keyword."""
-        raise NotImplementedError
+        """Compute the statistic.
+
+        Args:
+            *arrays: What `arrays` gave. Do not write to them.
+            **keywords: Only `weights`, with an entry for each row. Some may be zero.
+
+        Returns:
+            The estimates, and their influence values if you know them.
+        """
+        raise undefined(self, "estimate(*arrays, weights)")

@@ -15,6 +15,7 @@ from svymi.design.contract import Estimate
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Estimator, Traits
 
+WEIGHT_NAMES = ("w", "wt", "weight", "weights")
 OWN_VARIANCE = (
     "the variance is the function's own, and reflects the design only if the function does"
 )
@@ -50,10 +51,13 @@ class FunctionOfFrame(Estimator):
 
     @cached_property
     def takes_weights(self) -> bool:
+        """Whether it has a second argument that is required, or is named like weights."""
         parameters = inspect.signature(self.function).parameters.values()
-        others = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][1:2]
-        return any(
-            p.default is p.empty or p.name in ("w", "wt", "weight", "weights") for p in others
+        positional = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        if len(positional) < 2:
+            return False
+        return (
+            positional[1].default is inspect.Parameter.empty or positional[1].name in WEIGHT_NAMES
         )
 
     def arrays(self, rows: CompletedRows) -> tuple[pd.DataFrame]:
@@ -77,20 +81,13 @@ class FunctionOfFrame(Estimator):
                 f"A pair is read as (estimates, covariance), which must be {size} × {size}."
             )
         matrix = np.asarray(covariance, dtype=float).reshape(size, size)
-        return Estimate(
-            values.to_numpy(),
-            None,
-            dict.fromkeys(range(size), OWN_VARIANCE),
-            terms,
-            covariance=matrix,
-        )
+        notes = dict.fromkeys(range(size), OWN_VARIANCE)
+        return Estimate(values.to_numpy(), notes=notes, terms=terms, covariance=matrix)
 
     def require_use_of_weights(self, rows: CompletedRows, values: Floats) -> None:
-        """Its `values` for these rows must move when the weights do.
-
-        Even a median does under these.
-        """
+        """Its `values` for these rows must move when the weights do."""
         (frame,), rng = self.arrays(rows), np.random.default_rng(0)
+        # Even a median moves under factors as wild as these.
         shaken = (
             self.estimate(frame, rows.weights * rng.lognormal(0, 3, len(frame))) for _ in range(10)
         )

@@ -21,6 +21,18 @@ def power(fmi: Any, m: Any, full_power: Any = 0.8) -> Any:
     With total variance 1 at infinite m and FMI γ, the estimate has variance 1 + γ/m, W = 1 − γ, and
     B is γ χ²(m − 1)/(m − 1). The t test's rejection rate is integrated over B. Arrays broadcast.
 
+    Args:
+        fmi: The fraction of missing information.
+        m: The number of imputations.
+        full_power: The power with infinitely many.
+
+    Returns:
+        The power, as a number or an array.
+
+    Raises:
+        SvymiError: If `fmi` is not a fraction, `m` is below 2, or `full_power` is not between 0.05
+            and 1.
+
     Examples:
         >>> round(float(power(0.5, 5)), 2)
         0.69
@@ -45,7 +57,17 @@ def power(fmi: Any, m: Any, full_power: Any = 0.8) -> Any:
 def imputations_needed(fmi: Any, power_loss: float = 0.01, full_power: float = GRAHAM_POWER) -> Any:
     """The fewest imputations that lose less than the share `power_loss` of the power.
 
-    An FMI estimated from few imputations is noisy, so pass its upper limit, `fmi_high`.
+    Args:
+        fmi: The fraction of missing information, or an array of them. One that was estimated from
+            few imputations is noisy, so pass its upper limit, `fmi_high`.
+        power_loss: The share of the power that may be lost.
+        full_power: The power with infinitely many imputations; by default the paper's.
+
+    Returns:
+        A whole number, or an array of them.
+
+    Raises:
+        SvymiError: If `fmi` is not a fraction, or `power_loss` is not from 0.00001 up to 1.
 
     Examples:
         >>> imputations_needed([0.1, 0.5]).tolist()

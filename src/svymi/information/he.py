@@ -26,6 +26,13 @@ def he_fmi(p_missing: Any, deff: Any, basis: str = "observed", cluster_size: Any
         basis: Whether `deff` is that of the `"observed"` rows or of the `"completed"` data.
         cluster_size: n, for the exact expression.
 
+    Returns:
+        The fraction of missing information, as a number or an array.
+
+    Raises:
+        SvymiError: If `p_missing` is not a share, `deff` is negative, or a cluster would have at
+            most one observed row.
+
     Examples:
         >>> float(he_fmi(0.3, 2.0))
         0.15

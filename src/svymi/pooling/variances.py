@@ -101,9 +101,10 @@ class Pooled(ABC):
         return self._wald_test()
 
     def test_some(self, positions: Sequence[int]) -> FTest:
-        return self.combine(
-            (np.c_[positions] == np.arange(len(self.estimate))).astype(float)
-        ).test_zero()
+        """The joint test that the estimates at some positions are zero."""
+        selection = np.zeros((len(positions), len(self.estimate)))
+        selection[np.arange(len(positions)), positions] = 1
+        return self.combine(selection).test_zero()
 
     def _wald_test(self) -> FTest:
         covariance = self.covariance()
@@ -209,7 +210,7 @@ class SingleImputation(Pooled):
         naive, unknown = np.sqrt(self.analyses.within), np.full(len(self.estimate), np.nan)
         return super().information() | {
             **dict.fromkeys(["between", "fmi", "fmi_low", "fmi_high", "fmi_rubin"], unknown),
-            "se_ratio": np.divide(self.se, naive, out=self.se * 0 + 1, where=naive > 0),
+            "se_ratio": _ratio(self.se, naive),
             "se_naive": naive,
         }
 
@@ -218,12 +219,16 @@ class SingleImputation(Pooled):
         return replace(super().combine(weights, shift), corrected=corrected)
 
     def with_analyses(self, analyses: CompleteDataAnalyses, variance: Floats) -> Self:
-        ratios = np.sqrt(
-            np.divide(variance, analyses.within, out=0 * variance + 1, where=analyses.within > 0)
-        )
+        ratios = np.sqrt(_ratio(variance, analyses.within))
         covariance = Deferred(lambda: analyses.within_covariance.matrix * np.outer(ratios, ratios))
         return replace(
             self,
             analyses=analyses,
             corrected=replace(analyses, within=variance, within_covariance=covariance),
         )
+
+
+def _ratio(corrected: Floats, naive: Floats) -> Floats:
+    """1 where the naive value is zero, and NaN where there is no corrected one."""
+    otherwise = np.where(np.isnan(corrected), np.nan, 1.0)
+    return np.divide(corrected, naive, out=otherwise, where=naive > 0)

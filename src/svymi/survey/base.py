@@ -1,6 +1,4 @@
-"""What all the parts of an `ImputedSurvey` share: its data, and the call that runs any
-estimator.
-"""
+"""What the parts of an `ImputedSurvey` share: its data, and the call that runs an estimator."""
 
 from collections.abc import Sequence
 from typing import Self, TypeVar
@@ -72,10 +70,8 @@ class SurveyBase:
             >>> svymi.simulated.survey().estimate(Above30(), by="sex").params.shape
             (2,)
         """
-        return self._result(
-            pipeline.estimate(self._sample, Request(estimator, by, where, strict, engine)),
-            PooledResult,
-        )
+        request = Request(estimator, by, where, strict, engine)
+        return self._result(pipeline.estimate(self._sample, request), PooledResult)
 
     def _estimate_each(
         self,
@@ -87,14 +83,11 @@ class SurveyBase:
     ) -> PooledResult:
         if not estimators:
             raise SvymiError("Name at least one column.")
-        parts = pipeline.estimate_each(
-            self._sample, estimators, Request(estimators[0], by, where, strict, engine)
-        )
-        return (
-            self._result(parts[0], PooledResult)
-            if len(parts) == 1
-            else PooledResult(joined(parts), self._with(parts[0].sample))
-        )
+        request = Request(estimators[0], by, where, strict, engine)
+        parts = pipeline.estimate_each(self._sample, estimators, request)
+        if len(parts) == 1:
+            return self._result(parts[0], PooledResult)
+        return PooledResult(joined(parts), self._with(parts[0].sample))
 
     def _result(self, fitted: Fitted, kind: type[Result]) -> Result:
         return kind(fitted.estimates, self._with(fitted.sample), fitted)

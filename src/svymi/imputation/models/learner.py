@@ -3,6 +3,9 @@
 A learner predicts, but it has no posterior and knows no clusters. So in every sweep it is fitted
 to a bootstrap sample of each half of the observed rows, and predicts the other half. The built-in
 nested model then regresses the column on those predictions, and makes the draws.
+
+That regression keeps the ordinary predictors too. A learner's predictions are noisy and shrunken,
+and draws from them alone would weaken every association, as a mismeasured covariate does.
 """
 
 from typing import Any
@@ -15,13 +18,14 @@ from svymi.data.columns import Column
 from svymi.data.rules import Rule
 from svymi.errors import SvymiError
 from svymi.imputation.encoders import Linear, NormalScore
-from svymi.imputation.features import FeatureStore, Layout, Predictors
-from svymi.imputation.groups import WEIGHT
+from svymi.imputation.features import FeatureStore, Layout, Predictors, Term
 from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.models.build import build_model
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.nested import NestedModel
-from svymi.imputation.models.term_choice import PROBIT_PRIOR_SD, OptionalTerms
+from svymi.imputation.models.term_choice import OptionalTerms
+
+PREDICTION_PRIOR_SD, LEAST_CHANCE, MOST_CLASSES = 10, 0.005, 50
 
 
 def as_column_model(method: Any, column: Column, rule: Rule) -> ColumnModel:
@@ -34,23 +38,25 @@ def as_column_model(method: Any, column: Column, rule: Rule) -> ColumnModel:
             f"The method of {column.name!r} must be a name, an instance of a subclass of "
             f"svymi.ColumnModel, or a scikit-learn regressor or classifier; got {method!r}."
         )
-    return LearnerModel(method, column.take(slice(0)), rule.bounds)
+    return LearnerModel(method, column, rule.bounds)
 
 
 class LearnerModel(ColumnModel):
     def __init__(self, learner: Any, column: Column, bounds: Any) -> None:
         from sklearn.base import is_classifier
 
-        self._learner, self._column, self._classifies = learner, column, is_classifier(learner)
+        self._learner, self._classifies = learner, is_classifier(learner)
+        name, values = column.name, column.values[~np.isnan(column.values)]
         if not (self._classifies or column.is_numeric):
-            raise SvymiError(
-                f"{column.name!r} holds categories, so it needs a classifier, and {self.name} is "
-                "none."
-            )
+            raise SvymiError(f"{name!r} holds categories, and {self.name} is no classifier.")
         if self._classifies and not hasattr(learner, "predict_proba"):
+            raise SvymiError(f"{self.name} cannot impute {name!r}, since it has no predict_proba.")
+        if self._classifies and column.is_numeric and len(np.unique(values)) > MOST_CLASSES:
             raise SvymiError(
-                f"{self.name} cannot impute {column.name!r}, since it has no predict_proba."
+                f"{name!r} is a number with many values, and {self.name} is a classifier.",
+                "Use a regressor.",
             )
+        self._column = column.take(slice(0))
         self._rule = Rule(bounds=bounds, method="categorical" if self._classifies else None)
         self._fits: list[Any] = []
         self._nested: NestedModel | None = None
@@ -61,71 +67,81 @@ class LearnerModel(ColumnModel):
 
     @property
     def correlations(self) -> Floats | None:
-        return self._nested and self._nested.correlations
+        return None if self._nested is None else self._nested.correlations
 
     def update(self, predictors: Predictors, values: Floats, rng: np.random.Generator) -> None:
-        from sklearn.base import clone
-
-        self._levels, matrix = np.unique(values), predictors.matrix.astype(float)
-        response = np.searchsorted(self._levels, values) if self._classifies else values
-        half = rng.permutation(len(values)) % 2
-        self._fits = []
-        for rows in (np.flatnonzero(half == side) for side in (1, 0)):
-            seeds = {
-                name: int(rng.integers(2**31))
-                for name in self._learner.get_params()
-                if name.endswith("random_state")
-            }
-            # One row of each level is always there, or a classifier could be left with one class.
-            firsts = np.unique(response, return_index=True)[1] if self._classifies else rows[:0]
-            chosen = np.append(rng.choice(rows, len(rows)), firsts)
-            self._fits.append(
-                clone(self._learner).set_params(**seeds).fit(matrix[chosen], response[chosen])
-            )
-        found = self._predictions(predictors, half)
+        self._cross_fit(predictors, values, rng)
         if self._nested is None:
-            encoders = [Linear.of(name, column) for name, column in found.items()]
-            scores = [] if self._classifies else [NormalScore.of("0", found["0"])]
-            self._layout = Layout(
-                {(e,): 4 * PROBIT_PRIOR_SD for e in (*encoders, *scores)}, 4 * PROBIT_PRIOR_SD
-            )
-            stacked = self._stacked(predictors, found)
+            self._layout = self._stacked_layout(predictors)
+        stacked = self._stacked(predictors)
+        if self._nested is None:
             self._nested, _ = build_model(
                 self._column, values, stacked, values, OptionalTerms(), self._rule
             )
-        self._nested.update(self._stacked(predictors, found), values, rng)
+        self._nested.update(stacked, values, rng)
 
     def draw(self, predictors: Predictors, rng: np.random.Generator, shift: Shift = 0) -> Floats:
         assert self._nested is not None
-        found = self._predictions(predictors, rng.integers(2, size=len(predictors)))
-        return self._nested.draw(self._stacked(predictors, found), rng, shift)
+        return self._nested.draw(self._stacked(predictors), rng, shift)
 
     def log_likelihood(self, predictors: Predictors, values: Floats) -> Floats:
         assert self._nested is not None
-        return self._nested.log_likelihood(
-            self._stacked(predictors, self._predictions(predictors, predictors.rows % 2)), values
-        )
+        return self._nested.log_likelihood(self._stacked(predictors), values)
 
-    def _predictions(self, predictors: Predictors, half: Any) -> dict[str, Floats]:
-        matrix = predictors.matrix.astype(float)
-        found = np.empty((len(matrix), len(self._levels) if self._classifies else 1))
-        for side, fit in enumerate(self._fits):
-            if len(rows := np.flatnonzero(half == side)):
-                chosen = matrix[rows]
-                found[rows] = (
-                    ndtri(fit.predict_proba(chosen).clip(0.005, 0.995))
-                    if self._classifies
-                    else fit.predict(chosen).reshape(-1, 1)
-                )
-        return {str(place): column for place, column in enumerate(found.T)} | {
-            WEIGHT: predictors.column(WEIGHT).values
+    def _cross_fit(self, predictors: Predictors, values: Floats, rng: np.random.Generator) -> None:
+        """Split all the rows in two, and fit for each half a learner that has not seen it."""
+        from sklearn.base import clone
+
+        self._half = rng.integers(2, size=len(predictors.hierarchy.cluster))
+        self._half[predictors.rows] = rng.permutation(len(values)) % 2
+        matrix, response, always = predictors.matrix.astype(float), values, np.zeros(0, dtype=int)
+        if self._classifies:
+            # One row of each level is in every fit, so that each gives all the probabilities.
+            _, always, response = np.unique(values, return_index=True, return_inverse=True)
+        seeded = [name for name in self._learner.get_params() if name.endswith("random_state")]
+        self._fits = []
+        for half in (0, 1):
+            others = np.flatnonzero(self._half[predictors.rows] != half)
+            chosen = np.append(rng.choice(others, len(others)), always)
+            seeds = {name: int(rng.integers(2**31)) for name in seeded}
+            learner = clone(self._learner).set_params(**seeds)
+            self._fits.append(learner.fit(matrix[chosen], response[chosen]))
+
+    def _predictions(self, predictors: Predictors) -> dict[str, Floats]:
+        """The predicted value, or the probit of each level's probability."""
+        matrix, halves = predictors.matrix.astype(float), self._half[predictors.rows]
+        levels = len(self._fits[0].classes_) if self._classifies else 1
+        found = np.empty((len(matrix), levels))
+        for half in np.unique(halves):
+            fit, rows = self._fits[half], halves == half
+            if self._classifies:
+                chances = fit.predict_proba(matrix[rows])
+                found[rows] = ndtri(chances.clip(LEAST_CHANCE, 1 - LEAST_CHANCE))
+            else:
+                found[rows] = fit.predict(matrix[rows]).reshape(-1, 1)
+        # Of two levels, one says it all.
+        kept = found.T[1:] if levels == 2 else found.T
+        return {f"prediction {place}": column for place, column in enumerate(kept)}
+
+    def _stacked_layout(self, predictors: Predictors) -> Layout:
+        intercept_sd, *sds = predictors.layout.prior_sd
+        terms: dict[Term, float] = {
+            (Linear(f"feature {place}", 0, 1),): sd for place, sd in enumerate(sds)
         }
+        for name, prediction in self._predictions(predictors).items():
+            terms[Linear.of(name, prediction),] = PREDICTION_PRIOR_SD
+            if not self._classifies:
+                # A skewed column is modelled on a normal scale, so it needs its prediction on one.
+                terms[NormalScore.of(name, prediction),] = PREDICTION_PRIOR_SD
+        return Layout(terms, intercept_sd)
 
-    def _stacked(self, predictors: Predictors, found: dict[str, Floats]) -> Predictors:
+    def _stacked(self, predictors: Predictors) -> Predictors:
+        """The same rows, with the learner's predictions beside their features."""
+        features = predictors.matrix.T[1:]
+        values = {f"feature {place}": feature for place, feature in enumerate(features)}
+        store = FeatureStore({}, values | self._predictions(predictors))
         nesting = predictors.hierarchy
         hierarchy = Hierarchy(
             nesting.names, predictors.cluster, nesting.parents, nesting.first_children
         )
-        return Predictors(
-            FeatureStore({}, found), self._layout, hierarchy, np.arange(len(predictors))
-        )
+        return Predictors(store, self._layout, hierarchy, np.arange(len(predictors)))
