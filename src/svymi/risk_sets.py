@@ -52,6 +52,14 @@ class RiskSets:
             changes.data = (changes.data.reshape(len(weights), -1) * weights[:, None]).ravel()
         return np.cumsum((changes @ values)[:0:-1], axis=0)[::-1]
 
+    def highest(self, values: Floats) -> Floats:
+        """For each row, the highest value in its stratum."""
+        if not self.stratum.any():
+            return values.max(keepdims=True)
+        by_stratum = np.full(self.stratum.max() + 1, -np.inf)
+        np.maximum.at(by_stratum, self.stratum, values)
+        return by_stratum[self.stratum]
+
     def by_time(self, of_events: Floats) -> Floats:
         """For each time, the sum of its events' values."""
         if not len(of_events):
@@ -93,9 +101,14 @@ class PartialLikelihood:
     efron: bool = True
 
     @cached_property
+    def log_risks(self) -> Floats:
+        # The strata share running sums, in which one with far smaller risks would lose its digits.
+        return self.predictor - self.sets.highest(self.predictor)
+
+    @cached_property
     def risks(self) -> Floats:
-        """Each row's hazard, relative to the highest."""
-        return np.exp(self._log_risks)
+        """Each row's hazard, relative to the highest in its stratum."""
+        return np.exp(self.log_risks)
 
     @cached_property
     def cumulative_hazard(self) -> Floats:
@@ -104,7 +117,7 @@ class PartialLikelihood:
 
     def log_likelihood(self) -> float:
         events = self.sets.events
-        of_events = self.weights[events] @ self._log_risks[events]
+        of_events = self.weights[events] @ self.log_risks[events]
         return float(of_events - self._event_weights @ np.log(np.abs(self._denominators)))
 
     def gradient(self) -> Floats:
@@ -132,10 +145,6 @@ class PartialLikelihood:
         own = self.matrix[sets.events] - means
         residuals[sets.events] += np.reshape(multipliers, (-1, 1)) * own
         return residuals
-
-    @cached_property
-    def _log_risks(self) -> Floats:
-        return self.predictor - self.predictor.max()
 
     @cached_property
     def _weighted_risks(self) -> Floats:

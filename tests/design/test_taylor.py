@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from samples import complete, refused, simulated
+from samples import complete, refused, simulated, with_blanks
 
-from svymi import Design
+from svymi import Design, impute
 
 LONELY = pd.DataFrame({"y": [1, 2, 3, 4, 5, 7], "stratum": [1, 1, 2, 2, 3, 4]})
 FIGURES = ["estimate", "se", "df", "deff_com"]
@@ -114,3 +114,54 @@ def test_a_design_holds_names_only(frame):
         complete(frame, Design(strata="stratum", psu="w"))
     with refused("Did you mean 'stratum'"):
         complete(frame, Design(strata="Stratum"))
+
+
+def test_crossed_strata_are_their_combinations(frame):
+    parts = frame.assign(round=frame["stratum"] // 4, region=frame["stratum"] % 4)
+    crossed = complete(parts, Design(strata=("round", "region"), psu="psu", weights="w"))
+    assert_allclose(crossed.mean("y").bse, complete(frame).mean("y").bse)
+    with refused(r"use a tuple: strata=\('round', 'region'\)"):
+        Design(strata=["round", "region"], psu="psu")
+
+
+def two_stages(**options):
+    return Design(strata="stratum", psu=["psu", "school"], fpc=["psus", "schools"], **options)
+
+
+@pytest.fixture
+def schools(frame):
+    return frame.assign(school=frame.index % 5, psus=6, schools=20)
+
+
+def test_a_census_of_psus_makes_them_strata(schools):
+    as_strata = Design(strata=("stratum", "psu"), psu="school", fpc="schools", weights="w")
+    census = complete(schools.assign(psus=3), two_stages(weights="w")).mean("y", by="sex")
+    assert_allclose(census.cov_params(), complete(schools, as_strata).mean("y", by="sex").cov_params())
+
+
+def test_the_jackknife_of_a_total_has_the_variance_of_all_stages(schools):
+    survey = complete(schools, two_stages(weights="w"))
+    own = survey.apply(lambda rows, weights: weights @ rows["y"], columns="y")
+    assert own.bse.item() == pytest.approx(survey.total("y").bse.item())
+
+
+def test_a_later_stage_names_its_lonely_units_and_its_wrong_fpc(schools):
+    lonely = schools.assign(school=schools["school"].mask(schools.index < 15, 0))
+    with refused(r"\(0, 1\) of 'stratum', 'psu' have one unit of the next stage"):
+        complete(lonely, two_stages(weights="w"))
+    with refused("'schools' is below the number"):
+        complete(schools.assign(schools=4), two_stages(weights="w"))
+
+
+def test_unequal_chances_need_weights(schools):
+    assert complete(schools, two_stages()).mean("y").params["y"] == pytest.approx(
+        schools["y"].mean()
+    )
+    with refused("from 0.0417 to 0.125, but the design has no weights"):
+        complete(schools.assign(schools=20 * schools["psu"]), two_stages())
+
+
+def test_later_stages_are_levels_of_the_imputation_model(schools):
+    design = two_stages(weights="w")
+    survey = impute(with_blanks(schools, "y"), design, ["y", "x"], m=2, seed=1)
+    assert "stratum, PSU, school" in " ".join(str(survey.mean("y")).split())

@@ -121,9 +121,10 @@ class Calibrator:
             linear += step / max(longest / 2, 1) if factor is np.exp else step
             if longest < 1e-8:
                 break
-        shortfall = self._totals - (sums * factor(linear)) @ self.matrix
+        calibrated = sums * factor(linear)
+        shortfall = self._totals - calibrated @ self.matrix
         # A number's total may be zero, so the size of its terms sets a floor.
-        sizes = np.maximum(np.abs(self._totals), 1e-6 * np.abs(sums) @ np.abs(self.matrix))
+        sizes = np.maximum(np.abs(self._totals), 1e-6 * np.abs(calibrated) @ np.abs(self.matrix))
         if not (np.abs(shortfall) <= 2 * ROUNDING * sizes).all():
             raise SvymiError(
                 f"No calibration of {what} meets the margins of "
@@ -135,6 +136,11 @@ class Calibrator:
 
 
 def _read_margin(name: str, margin: Any) -> dict[Any, float] | float:
+    if not isinstance(name, str):
+        raise SvymiError(
+            f"A margin belongs to one column; got {name!r}.",
+            "To cross columns, make one of their combinations with assign.",
+        )
     if isinstance(margin, Real) and np.isfinite(float(margin)):
         return float(margin)
     counts = dict(margin.items()) if hasattr(margin, "items") else {}

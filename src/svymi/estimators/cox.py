@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 
 from svymi.arrays import Floats, Ints, Mask
 from svymi.data.coding import Factor
+from svymi.data.expressions import Expression
 from svymi.data.formulas import Formula
 from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.data.survival import SurvivalOutcome, stratified
@@ -111,12 +112,12 @@ class Cox(Regression):
     @classmethod
     def of(cls, formula: Formula, strata: tuple[str, ...] = (), ties: str = "efron") -> "Cox":
         require_choice("ties", ties, ("efron", "breslow"))
-        strata = (*survival_outcome(formula).strata, *strata)
+        stratifiers = (*survival_outcome(formula).stratifiers, *map(Expression.of_column, strata))
         if not formula.terms:
             raise SvymiError(
                 f"{formula.text!r} has no covariate.", "For survival curves, use survey.survival."
             )
-        outcome = stratified(formula.outcome, strata)
+        outcome = stratified(formula.outcome, stratifiers)
         # Categories are coded against a reference, as beside an intercept, which `fit` then drops.
         return cls(replace(formula, outcome=outcome, intercept=True), ties=ties)
 
@@ -125,16 +126,12 @@ class Cox(Regression):
         return survival_outcome(self.formula)
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return (*self.formula.columns, *self.survival.strata)
-
-    @property
     def model_terms(self) -> dict[Any, str]:
         return {name: term for name, term in super().model_terms.items() if term != "Intercept"}
 
     @property
     def traits(self) -> Traits:
-        strata = ", ".join(self.survival.strata)
+        strata = ", ".join(each.text for each in self.survival.stratifiers)
         method = [("Ties", f"by {self.ties.capitalize()}'s method")]
         return replace(
             super().traits,
@@ -166,7 +163,12 @@ class Cox(Regression):
 
     def without(self, name: str) -> Self:
         model = super().without(name)
-        outcome = stratified(self.formula.outcome, [s for s in self.survival.strata if s != name])
+        kept = [
+            each
+            for each in self.survival.stratifiers
+            if not (each.is_column and name in each.columns)
+        ]
+        outcome = stratified(self.formula.outcome, kept)
         return replace(model, formula=replace(model.formula, outcome=outcome))
 
     def response(self, rows: CompletedRows) -> RiskSets:

@@ -16,9 +16,8 @@ def read_shifts(
     plan: Plan, specification: Specification, instead: Mapping[str, Any]
 ) -> dict[str, Shift]:
     """Those of the rules, with some others `instead`, for the columns that the plan draws."""
-    given = {name: rule.shift for name, rule in specification.rules.items() if rule.shift} | {
-        **instead
-    }
+    given = {name: rule.shift for name, rule in specification.rules.items() if rule.shift}
+    given.update(instead)
     if computed := [name for name in given if name in plan.equations]:
         raise SvymiError(
             f"{listing(computed)} is computed from other columns.", "Shift one of those."
@@ -32,11 +31,13 @@ def read_shifts(
 
 def _read(column: Column, shift: Any, is_category: bool) -> Shift:
     levels = np.unique(column.values[~np.isnan(column.values)])
-    name, codes = column.name, dict(zip(column.labels_of(levels), levels.tolist(), strict=True))
+    name = column.name
+    codes = dict(zip(column.labels_of(levels), levels.tolist(), strict=True))
     if not isinstance(shift, Mapping):
-        if not column.is_numeric:
+        # Added to a 0/1 code, a number would shift the chance itself, and not its log odds.
+        if not column.is_numeric or len(codes) == 2:
             raise SvymiError(
-                f"{name!r} holds categories, so its shift names a level.",
+                f"{name!r} holds categories, so its shift is in the log odds of one of them.",
                 f"Write shift={{{next(reversed(codes))!r}: {shift}}}.",
             )
         return float(shift)

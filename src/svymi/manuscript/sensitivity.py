@@ -2,24 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from svymi.arrays import Floats
+from svymi.data.completed import CompletedData
 from svymi.engine.collect import MODEL_TERM
 from svymi.engine.redraw import shifted_samples
 from svymi.engine.request import Fitted
 from svymi.engine.run import Estimates, Run
 from svymi.errors import SvymiError, listing
+from svymi.estimators.contract import Traits
 from svymi.estimators.glm import EVENT_LABELS
+from svymi.pooling.variances import Pooled
 from svymi.reporting.cells import effect, p_value
-from svymi.reporting.frame import as_frame, in_given_order
+from svymi.reporting.frame import as_frame, in_given_order, require_alpha
 from svymi.reporting.hypotheses import position
 from svymi.reporting.sensitivity_plot import plot_shifts
 from svymi.reporting.table import Shown, Table
+
+if TYPE_CHECKING:
+    from svymi.results.result import PooledResult
 
 MOST_SHIFTS = 100
 
@@ -45,7 +52,7 @@ class Sensitivity(Shown):
     tipping_point: float
     _frame: pd.DataFrame
     _followed: pd.DataFrame
-    _estimates: Estimates
+    _traits: Traits
     _meaning: str
     _null: float
     _alpha: float
@@ -59,10 +66,9 @@ class Sensitivity(Shown):
 
         Examples:
             >>> import svymi
-            >>> svymi.simulated.survey().mean("bmi").sensitivity(
-            ...     "bmi", [0, 2]
-            ... ).to_frame().index.names
-            FrozenList(['shift', 'term'])
+            >>> found = svymi.simulated.survey().mean("bmi").sensitivity("bmi", [0, 2])
+            >>> list(found.to_frame().index)
+            [(0.0, 'bmi'), (2.0, 'bmi')]
         """
         return self._frame.copy()
 
@@ -77,28 +83,15 @@ class Sensitivity(Shown):
             >>> len(svymi.simulated.survey().mean("bmi").sensitivity("bmi", [0, 2]).to_table().rows)
             2
         """
-        traits = self._estimates.traits
-        rows = [
-            [
-                f"{row.Index:g}",
-                effect(row, bool(traits.ratio_name)),
-                *[p_value(row.p_value)] * traits.tests_zero,
-            ]
-            for row in self._followed.itertuples()
-        ]
-        null = np.exp(self._null) if traits.ratio_name else self._null
-        tipping = f"The interval's limit crosses {null:g} at a shift of {self.tipping_point:.3g}."
-        if np.isnan(self.tipping_point):
-            tipping = f"No shift in this range changes whether the interval includes {null:g}."
-        headers = ["Shift", self._heading, *["p"] * traits.tests_zero]
-        return Table(
-            f"Sensitivity of {self._name} to values missing not at random",
-            headers,
-            rows,
-            self._frame,
-            traits.scope,
-            [f"Shift: {self._meaning}.", tipping],
-        )
+        traits, rows = self._traits, []
+        for row in self._followed.itertuples():
+            tested = [p_value(row.p_value)] if traits.tests_zero else []
+            rows.append([f"{row.Index:g}", effect(row, bool(traits.ratio_name)), *tested])
+        headers = ["Shift", self._heading, *(["p"] if traits.tests_zero else [])]
+        title = "Sensitivity to values missing not at random"
+        scope = [("Analysis", traits.title), *traits.scope, ("Estimate", self._name)]
+        notes = [f"Shift: {self._meaning}.", *self._verdict()]
+        return Table(title, headers, rows, self._frame, scope, notes)
 
     def plot(self, ax: Any = None) -> Any:
         """The followed estimate and its band against the shift, with the tipping point marked.
@@ -114,14 +107,18 @@ class Sensitivity(Shown):
             >>> figure = svymi.simulated.survey().mean("bmi").sensitivity("bmi", [0, 2]).plot()
         """
         names = f"Shift: {self._meaning}", f"{self._name}: {self._heading}"
-        return plot_shifts(
-            self._followed,
-            self.tipping_point,
-            self._null,
-            names,
-            bool(self._estimates.traits.ratio_name),
-            ax,
-        )
+        as_ratio = bool(self._traits.ratio_name)
+        return plot_shifts(self._followed, self.tipping_point, self._null, names, as_ratio, ax)
+
+    def _verdict(self) -> list[str]:
+        null = np.exp(self._null) if self._traits.ratio_name else self._null
+        if not np.isnan(self.tipping_point):
+            return [
+                f"The interval's limit crosses {null:g} at a shift of {self.tipping_point:.3g}."
+            ]
+        if self._traits.tests_zero or self._null:
+            return [f"No shift in this range changes whether the interval includes {null:g}."]
+        return []  # Nobody asks whether a mean or a proportion is zero.
 
     @property
     def _name(self) -> str:
@@ -129,14 +126,12 @@ class Sensitivity(Shown):
 
     @property
     def _heading(self) -> str:
-        return (
-            f"{self._estimates.traits.ratio_name.capitalize() or 'Estimate'} "
-            f"({100 * (1 - self._alpha):g}% CI)"
-        )
+        kind = self._traits.ratio_name.capitalize() or "Estimate"
+        return f"{kind} ({100 * (1 - self._alpha):g}% CI)"
 
 
 def sensitivity(
-    result: Any,
+    result: "PooledResult",
     fitted: Fitted,
     name: str,
     shifts: Sequence[Any],
@@ -145,114 +140,136 @@ def sensitivity(
     null: float,
     alpha: float,
 ) -> Sensitivity:
-    sample, estimates = fitted.sample, result.estimates
-    if sample.data.variable(
-        name
-    ).name not in sample.record.specification.columns or not sample.data.varies([name]):
+    sample, original = fitted.sample, result.estimates
+    data, index = sample.data, original.facts.index
+    if data.variable(name).name not in sample.record.models or not data.varies([name]):
         raise SvymiError(
             f"{name!r} has no imputed values of its own to shift.",
             f"The imputed columns are {listing(sample.record.models)}.",
         )
-    sizes, level = _read_shifts(fitted, name, shifts, level)
+    sizes, level = _read_shifts(shifts, level)
+    level = _default_level(data, name) if level is None else level
+    place = _followed(fitted, original, name, level) if term is None else position(term, index)
+    # The first run has the survey's own shift, if any, so it estimates what `result` does.
     own = sample.record.specification.rule(name).shift or (0 if level is None else {level: 0})
     asked = [own, *(size if level is None else {level: size} for size in sizes)]
-    base, *others = (
-        Run(fitted.analysis).estimates(each)
-        for each in shifted_samples(sample, name, asked, fitted.analysis.domains.sources)
-    )
-    frames = [as_frame(_anchored(each, base, estimates), alpha) for each in others]
-    index = estimates.facts.index
-    labels = [
-        (size, *(label if index.nlevels > 1 else [label])) for size in sizes for label in index
-    ]
-    place = _followed(fitted, estimates, name) if term is None else position(term, index)
+    samples = shifted_samples(sample, name, asked, fitted.analysis.domains.sources)
+    base, *others = (Run(fitted.analysis).estimates(each) for each in samples)
+    frames = _anchored_frames(others, base, original, require_alpha(alpha))
+
+    parts = index if index.nlevels > 1 else [(label,) for label in index]
+    labels = [(size, *label) for size in sizes for label in parts]
     frame = pd.concat(frames).set_axis(in_given_order(labels, ["shift", *index.names]))
     followed = frame.iloc[place :: len(index)].set_axis(pd.Index(sizes, name="shift"))
-    meaning = (
-        f"units added to the imputed values of {name}"
-        if level is None
-        else f"added to the log odds that an imputed {name} is {level}"
-    )
+    meaning = f"units added to the imputed values of {name}"
+    if level is not None:
+        meaning = f"added to the log odds that an imputed {name} is {level}"
+    tipping_point = _tipping_point(followed, null)
     return Sensitivity(
-        index[place],
-        _tipping_point(followed, null),
-        frame,
-        followed,
-        estimates,
-        meaning,
-        null,
-        alpha,
+        index[place], tipping_point, frame, followed, original.traits, meaning, null, alpha
     )
 
 
-def _read_shifts(fitted: Fitted, name: str, shifts: Any, level: Any) -> tuple[list[float], Any]:
-    """The sizes in order, and the level whose log odds they shift, if any."""
+def _read_shifts(shifts: Any, level: Any) -> tuple[list[float], Any]:
+    """The sizes in order, and the level. It may be named as in a `Rule`: [{"Yes": 0.5}, ...]."""
     listed = list(shifts) if np.iterable(shifts) else []
-    if listed and all(
-        isinstance(shift, Mapping) and len(shift) == 1 and shift.keys() == listed[0].keys()
-        for shift in listed
-    ):
-        (level,) = listed[0]
-        listed = [shift[level] for shift in listed]
-    if not (
-        0 < len(listed) <= MOST_SHIFTS
-        and all(isinstance(size, Real) and np.isfinite(float(size)) for size in listed)
-    ):
+    if all(isinstance(shift, Mapping) for shift in listed):
+        levels = {label for shift in listed for label in shift}
+        if len(levels) == 1:
+            (level,) = levels
+            listed = [shift.get(level, 0) for shift in listed]
+    are_numbers = all(isinstance(size, Real) and np.isfinite(float(size)) for size in listed)
+    if not (are_numbers and 0 < len(listed) <= MOST_SHIFTS):
         raise SvymiError(
             f"shifts is a list of up to {MOST_SHIFTS} numbers, such as [-4, -2, 0, 2, 4].",
             "For a category, name one level with level=.",
         )
-    column = fitted.sample.data.variable(name).column
-    answers = column.labels_of(fitted.sample.data.table_levels(name))
-    if level is None and (not column.is_numeric or len(answers) == 2):
-        events = [
-            label for label in answers if str(label).casefold() in (*EVENT_LABELS, "1", "1.0")
-        ]
-        if len(answers) != 2 or len(events) != 1:
-            raise SvymiError(
-                f"{name!r} holds the categories {listing(answers)}.",
-                f"Name the one whose log odds are shifted, as in level={answers[-1]!r}.",
-            )
-        (level,) = events
     return sorted(set(map(float, listed))), level
 
 
-def _anchored(shifted: Estimates, base: Estimates, original: Estimates) -> Estimates:
-    """The shifted estimates, less the Monte Carlo error by which the unshifted ones miss the
-    original.
-    """
-    new, old, own = shifted.pooled, base.pooled, original.pooled
-    factors = np.nan_to_num(own.se / np.where(old.se > 0, old.se, np.nan), nan=1)
-    moved = new.combine(
-        np.diag(factors), own.estimate + new.estimate - old.estimate - factors * new.estimate
-    )
-    return replace(shifted, pooled=moved)
+def _default_level(data: CompletedData, name: str) -> Any:
+    """None for a number; for a question with two answers, the one that means yes."""
+    column = data.variable(name).column
+    answers = column.labels_of(data.table_levels(name))
+    if column.is_numeric and len(answers) != 2:
+        return None
+    yes = [label for label in answers if _means_yes(label)]
+    if len(answers) != 2 or len(yes) != 1:
+        raise SvymiError(
+            f"{name!r} holds the categories {listing(answers)}.",
+            f"Name the one whose log odds are shifted, as in level={answers[-1]!r}.",
+        )
+    return yes[0]
 
 
-def _followed(fitted: Fitted, estimates: Estimates, name: str) -> int:
+def _means_yes(label: Any) -> bool:
+    return label == 1 or str(label).casefold() in EVENT_LABELS
+
+
+def _followed(fitted: Fitted, estimates: Estimates, name: str, level: Any) -> int:
+    """The place of the estimate that a reader would look at first."""
     facts, data = estimates.facts, fitted.sample.data
     if MODEL_TERM not in facts:
-        return 0
+        terms = facts.index.get_level_values(-1)
+        is_level = [level is not None and term == level for term in terms]
+        return int(np.argmax(is_level if any(is_level) else [*map(_means_yes, terms)]))
     coding = getattr(fitted.analysis.estimator, "coding", None)
-    uses = {
-        c.term
-        for c in (coding.coefficients if coding else ())
-        for f, _ in c.parts
-        if name in data.sources(f.expression.columns)
+    using_it = {
+        coefficient.term
+        for coefficient in (coding.coefficients if coding else ())
+        for factor, _ in coefficient.parts
+        if name in data.sources(factor.expression.columns)
     }
-    return int(
-        np.argmax(
-            2 * facts[MODEL_TERM].isin(uses) + ~facts[MODEL_TERM].isin(estimates.traits.baseline)
-        )
-    )
+    uses_it = facts[MODEL_TERM].isin(using_it)
+    is_effect = ~facts[MODEL_TERM].isin(estimates.traits.baseline)
+    return int(np.argmax(uses_it if uses_it.any() else is_effect))
+
+
+def _anchored_frames(
+    shifted: Sequence[Estimates], base: Estimates, original: Estimates, alpha: float
+) -> list[pd.DataFrame]:
+    """Each less the Monte Carlo error by which `base`, from the same draws, misses `original`."""
+
+    def anchored(each: Estimates) -> pd.DataFrame:
+        pooled = _anchored(each.pooled, base.pooled, original.pooled)
+        return as_frame(replace(each, pooled=pooled), alpha)
+
+    # Limits that do not follow from the SE, such as a quantile's, have an error of their own.
+    limits = ["ci_low", "ci_high"]
+    misses = (as_frame(original, alpha)[limits] - anchored(base)[limits]).fillna(0).to_numpy()
+    frames = [anchored(each) for each in shifted]
+    for frame in frames:
+        frame[limits] += misses
+    return frames
+
+
+def _anchored(shifted: Pooled, base: Pooled, original: Pooled) -> Pooled:
+    """Moved and stretched by what would give `base` the original's estimates, FMI and SEs."""
+
+    def odds(pooled: Pooled) -> Floats:
+        return _ratio(pooled.analyses.between, pooled.analyses.within)
+
+    def with_original_fmi(pooled: Pooled) -> Pooled:
+        deviations = pooled.analyses.estimates - pooled.estimate
+        estimates = pooled.estimate + deviations * np.sqrt(_ratio(odds(original), odds(base)))
+        return replace(pooled, analyses=replace(pooled.analyses, estimates=estimates))
+
+    stretch = _ratio(original.se, with_original_fmi(base).se)
+    target = original.estimate + shifted.estimate - base.estimate
+    return with_original_fmi(shifted).combine(np.diag(stretch), target - stretch * shifted.estimate)
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    """1 where either is zero or absent, and so tells nothing."""
+    return np.divide(above, below, out=np.ones(len(above)), where=(above > 0) & (below > 0))
 
 
 def _tipping_point(followed: pd.DataFrame, null: float) -> float:
-    shifts, crossings = followed.index.to_numpy(), list[float]()
+    """The shift nearest zero at which a limit, drawn straight between shifts, meets `null`."""
+    shifts, crossings = followed.index.to_numpy(), []
     for limit in ("ci_low", "ci_high"):
-        gaps: Floats = followed[limit].to_numpy() - null
-        at = np.flatnonzero((gaps[:-1] * gaps[1:] <= 0) & (gaps[:-1] != gaps[1:]))
-        crossings += (
-            shifts[at] + np.diff(shifts)[at] * gaps[at] / (gaps[at] - gaps[at + 1])
-        ).tolist()
+        gaps = followed[limit].to_numpy() - null
+        for (left, right), (before, after) in zip(pairwise(shifts), pairwise(gaps), strict=True):
+            if before * after <= 0 and before != after:
+                crossings.append(float(left + (right - left) * before / (before - after)))
     return min(crossings, key=abs, default=np.nan)

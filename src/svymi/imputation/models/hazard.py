@@ -25,10 +25,9 @@ class HazardModel(ColumnModel):
         self._outcome = outcome
         self._precisions = np.minimum(layout.prior_sd, PROBIT_PRIOR_SD) ** -2.0
         self._mode = self._coefficients = np.zeros(layout.width)
-        # For each modelled row: whether it had the event, and the baseline hazard that it lived
-        # through. That baseline belongs to the row with the highest linear predictor.
-        self._events = self._hazards = np.zeros(0)
-        self._highest = 0.0
+        # For each modelled row: whether it had the event, the baseline hazard that it lived
+        # through, and the linear predictor to which that baseline belongs.
+        self._events, self._hazards, self._origins = np.zeros((3, 0))
 
     def update(self, predictors: Predictors, values: Floats, rng: np.random.Generator) -> None:
         rows, sets = self._risk_sets(predictors)
@@ -37,10 +36,11 @@ class HazardModel(ColumnModel):
         self._coefficients = self._mode + solve_triangular(root.T, rng.standard_normal(len(root)))
         linear = matrix @ self._coefficients
         likelihood = PartialLikelihood(sets, matrix, linear, ones, efron=False)
-        self._highest = linear.max()
-        self._events, self._hazards = np.zeros((2, len(predictors.hierarchy.cluster)))
-        self._hazards[predictors.rows[rows]] = likelihood.cumulative_hazard
-        self._events[predictors.rows[rows[sets.events]]] = 1
+        places, size = predictors.rows[rows], len(predictors.hierarchy.cluster)
+        self._events, self._hazards, self._origins = np.zeros((3, size))
+        self._events[places[sets.events]] = 1
+        self._hazards[places] = likelihood.cumulative_hazard
+        self._origins[places] = sets.highest(linear)
 
     def draw(self, predictors: Predictors, rng: np.random.Generator, shift: object = 0) -> Floats:
         """Never called with a row, since the hazard has no missing cell."""
@@ -52,7 +52,7 @@ class HazardModel(ColumnModel):
             return np.zeros(len(values))
         rows = predictors.rows
         # A proposed value may lie far outside the data, and its risk must not overflow.
-        linear = np.minimum(predictors.dot(self._coefficients) - self._highest, 30)
+        linear = np.minimum(predictors.dot(self._coefficients) - self._origins[rows], 30)
         return self._events[rows] * linear - self._hazards[rows] * np.exp(linear)
 
     def _risk_sets(self, predictors: Predictors) -> tuple[Ints, RiskSets]:
