@@ -29,19 +29,28 @@ plugins:
             show_bases: false
             members_order: source
             merge_init_into_class: true
+            inherited_members: true
+            heading_level: 3
             filters: ["!^_"]
 nav:
   - Home: index.md
-  - tutorial.md
+  - Tutorial: tutorial.md
   - How to:
-      - namcs.md
-      - nhanes.md
-      - agency.md
+      - raw-file.md
       - skip-patterns.md
+      - designs.md
+      - manuscript.md
+      - survival.md
+      - sensitivity.md
+      - nhanes.md
+      - namcs.md
+      - agency.md
       - existing-code.md
       - r-stata.md
+      - extend.md
   - Methods:
       - imputation.md
+      - congeniality.md
       - estimation.md
       - he.md
       - kim.md

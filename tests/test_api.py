@@ -70,11 +70,16 @@ def test_terms_of_an_incomplete_covariate_are_not_attenuated(formula, term, outc
     assert result.params[term] == pytest.approx(1, abs=0.12)
 
 
-def test_import_loads_no_heavy_optional_package():
+def test_no_public_name_needs_an_optional_package():
+    """`import svymi` alone loads nothing, so this goes on to load every name of the stub."""
     check = (
-        "import sys, svymi; print(*sorted({'samplics', 'polars', 'matplotlib'} & set(sys.modules)))"
+        "import sys, svymi; print('statsmodels' in sys.modules);"
+        "[getattr(svymi, name) for name in svymi.__all__]; print('statsmodels' in sys.modules);"
+        "optional = {'samplics', 'svy', 'matplotlib', 'sklearn', 'docx', 'xlsxwriter'};"
+        "print(*optional & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == ""
+    printed = subprocess.check_output([sys.executable, "-c", check], text=True)
+    assert printed.split() == ["False", "True"]
 
 
 def test_an_analysis_loads_neither_samplics_nor_matplotlib():
