@@ -7,7 +7,7 @@ import pandas as pd
 
 from svymi.arrays import Floats
 from svymi.data.columns import read_column
-from svymi.data.external import varying_cells
+from svymi.data.comparison import varying_cells
 from svymi.errors import SvymiError, listing
 from svymi.imputation.sampler import Sampler
 

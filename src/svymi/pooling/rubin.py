@@ -6,12 +6,16 @@ from svymi.arrays import Floats
 
 # Missing information below this is rounding error.
 NEGLIGIBLE = 1e-14
+# So is a relative difference between estimates below this.
+ROUNDING = 1e-13
 
 
 def centred(estimates: Floats) -> Floats:
     """Each imputation's estimates less their mean; exactly zero where all are the same."""
     shifted = estimates - estimates[0]
-    return shifted - shifted.mean(axis=0)
+    # A calibrated total is the same in every imputation, but for the rounding of its sum.
+    is_rounding = np.abs(shifted).max(axis=0) <= ROUNDING * np.abs(estimates[0])
+    return np.where(is_rounding, 0, shifted - shifted.mean(axis=0))
 
 
 def between_variance(estimates: Floats) -> Floats:
