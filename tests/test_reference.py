@@ -68,3 +68,16 @@ def test_the_check_notices_each_kind_of_gap():
         """
 
     assert gaps(call) == ["forgotten", "Returns", "Examples"]
+
+
+def test_the_files_and_names_that_contributors_are_sent_to_exist():
+    text, source = (ROOT / "CONTRIBUTING.md").read_text("utf-8"), ROOT / "src" / "svymi"
+    paths = re.findall(r"`([\w/]+\.(?:pyi?|md))`", text)
+    assert [p for p in paths if not (source / p).exists() and not (ROOT / p).exists()] == []
+    cited = re.findall(r"`(\w+)`\s+in\s+`([\w/]+\.py)`", text)
+    assert len(cited) > 15
+    assert [
+        (name, path)
+        for name, path in cited
+        if not re.search(rf"^(def|class) {name}\b", (source / path).read_text("utf-8"), re.M)
+    ] == []
