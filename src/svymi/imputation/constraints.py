@@ -13,6 +13,7 @@ from svymi.data.expressions import Expression, quote
 from svymi.data.operators import numbers
 from svymi.errors import SvymiError, listing
 from svymi.imputation.encoders import Values
+from svymi.imputation.groups import WEIGHT
 from svymi.imputation.specification import Specification
 
 # An observed value may differ from its formula by this share of its SD, for rounded inputs.
@@ -30,9 +31,7 @@ class Computation:
     def of(cls, text: str, columns: Mapping[str, Column]) -> "Computation":
         expression = Expression.parse(text, list(columns), borrow=False)
         if expression.learns:
-            expression = expression.learn(
-                columns, np.ones(len(columns[expression.columns[0]].values))
-            )
+            expression = expression.learn(columns, columns[WEIGHT].values)
         return cls(expression, {name: columns[name].take(slice(0)) for name in expression.columns})
 
     @property

@@ -234,14 +234,26 @@ class Predictors:
         return self._identity, self._version
 
     def column(self, name: str) -> Column:
-        """A column of the model as it stands, for these rows. Its `values` are not scaled."""
+        """A column of the model as it stands, imputations included.
+
+        Args:
+            name: The column's name.
+
+        Returns:
+            Its `values` in these rows, not scaled, and for a category its `labels`.
+        """
         rows = self.rows if self._groups is None else self._members[0][self._starts]
         return self._store.columns[name].with_values(self._store.values[name][rows])
 
     def take(self, positions: Ints) -> "Predictors":
         """Some of the rows.
 
-        Given the same array as last time, it keeps what it computed for them.
+        Args:
+            positions: Their positions among these rows. Given the same array as last time, it
+                keeps what it computed for them.
+
+        Returns:
+            The predictors of those rows.
         """
         if self._taken is None or self._taken[0] is not positions:
             self._taken = (

@@ -197,7 +197,9 @@ class _Planner:
         formula = specification.formulas.get(name)
         layout = data.terms.layout(predictors, data.terms.of_formula(formula) if formula else None)
         if name in data.hazards:
-            return HazardModel(data.hazards[name], layout), layout
+            # A stratum's own baseline cannot score a draw that would move a row out of it.
+            outcome = data.hazards[name].without_strata_of(self._guided_by(name))
+            return HazardModel(outcome, layout), layout
         if not data.has_built_in_model(name):
             return as_column_model(rule.method, column, rule), layout
         if rule.method is None and column.is_numeric and name in specification.categories:

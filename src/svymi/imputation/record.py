@@ -25,6 +25,7 @@ class ImputationRecord:
         partners: For each imputed column, those that nearly repeat it and are missing with it.
         guided: The columns that were drawn compatibly with a declared outcome's model.
         redrawn: If these imputations were drawn again for one analysis, which columns and why.
+        redrawn_columns: Those columns. The others were drawn without that analysis's terms.
         obstacle: Why the model cannot be built again, if that is so.
         redraws: The imputations that were drawn for particular analyses, the latest last.
     """
@@ -42,6 +43,7 @@ class ImputationRecord:
     partners: Mapping[str, frozenset[str]] = field(default_factory=dict)
     guided: frozenset[str] = frozenset()
     redrawn: str = ""
+    redrawn_columns: Sequence[str] = ()
     obstacle: str = ""
     redraws: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 

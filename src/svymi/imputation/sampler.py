@@ -311,6 +311,8 @@ class Sampler:
         )
         changed, fit = self._with_values(name, repeated, proposed[owners]), np.zeros(len(repeated))
         for outcome in target.outcomes:
+            if (outcome, 0) not in self._training:
+                self.draw_parameters(outcome)
             base = self.predictors(outcome, rows, 0, use and f"guiding {name} {place}")
             # A skipped outcome says nothing, so any one value may stand in for it at no weight.
             answered = ~np.isnan(answers := self.values[outcome][repeated])

@@ -46,25 +46,51 @@ class ColumnModel(Protocol):
         return None
 
     def update(self, predictors: Predictors, values: Floats, rng: np.random.Generator) -> None:
-        """Draw new parameters, given the observed `values`. A best fit would make SEs too small."""
+        """Draw new parameters from their posterior. A best fit would make the SEs too small.
+
+        Args:
+            predictors: Those of the rows where the column is observed.
+            values: The column's value in each of those rows.
+            rng: The source of every random number.
+        """
         raise NotImplementedError
 
     def draw(self, predictors: Predictors, rng: np.random.Generator, shift: Shift = 0) -> Floats:
-        """A random value for each row, at the current parameters and with a `Rule`'s shift."""
+        """Draw values at the current parameters.
+
+        Args:
+            predictors: Those of the rows to impute.
+            rng: The source of every random number.
+            shift: That of the column's `Rule`: units to add to a number, or for a category, log
+                odds to add to some levels, by their positions.
+
+        Returns:
+            A random value for each row.
+        """
         raise NotImplementedError
 
     def redraw(self, rng: np.random.Generator) -> None:
         """Optional: draw the parameters again from what `update` last saw, if that is much quicker.
 
         Where few cells are missing, it then stands in for most calls of `update`.
+
+        Args:
+            rng: The source of every random number.
         """
         return
 
     def log_likelihood(self, predictors: Predictors, values: Floats) -> Floats:
-        """Optional: each value's log density, up to a term that depends on the value alone.
+        """Optional: how well some values fit their rows, at the current parameters.
 
         It is needed of the outcome of a regression whose incomplete covariate stands in a curve or
         an interaction.
+
+        Args:
+            predictors: Those of the rows.
+            values: A value for each row.
+
+        Returns:
+            Each value's log density, up to a term that depends on the value alone.
         """
         raise SvymiError(
             f"{self.name} has no log_likelihood, so it cannot serve the outcome of an analysis "
@@ -73,5 +99,9 @@ class ColumnModel(Protocol):
         )
 
     def widened(self) -> "ColumnModel":
-        """Optional: the model with a wider spread, to propose values for extreme rows."""
+        """Optional: the model with a wider spread, to propose values for extreme rows.
+
+        Returns:
+            A wider model with the same parameters, or by default this one.
+        """
         return self
