@@ -1,6 +1,5 @@
 """Sums over the risk sets of survival data. After one sort, each takes time linear in the rows."""
 
-import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,14 +42,15 @@ class RiskSets:
         self.tied_before = place_among_tied / self.tied[self.time_of_event]
         self._some_start_late = bool(self.first.any())
 
-    def at_risk(self, values: Floats, weights: Floats | None = None) -> Floats:
-        """For each time, the weighted sum of the values of the rows at risk."""
-        changes = self._changes
-        if weights is not None:
-            # Weighting the one or two entries of a row is quicker than weighting all its values.
-            changes = copy.copy(changes)
-            changes.data = (changes.data.reshape(len(weights), -1) * weights[:, None]).ravel()
-        return np.cumsum((changes @ values)[:0:-1], axis=0)[::-1]
+    def at_risk(self, weights: Floats, matrix: Floats | None = None) -> Floats:
+        """For each time, the sum of the weights of the rows at risk, or of weight × a matrix row.
+
+        Going back in time, a row joins the risk set at its `end` and leaves at its `first`.
+        """
+        changes = self._sums_by(self.end, weights, matrix)
+        if self._some_start_late:
+            changes -= self._sums_by(self.first, weights, matrix)
+        return np.cumsum(changes[:0:-1], axis=0)[::-1]
 
     def highest(self, values: Floats) -> Floats:
         """For each row, the highest value in its stratum."""
@@ -73,14 +73,11 @@ class RiskSets:
         sums = before.take(self.end, axis=0)
         return sums - before.take(self.first, axis=0) if self._some_start_late else sums
 
-    @cached_property
-    def _changes(self) -> sparse.csc_array:
-        """Going back in time, a row joins the risk set at its `end` and leaves at its `first`."""
-        size, places = len(self.end), [self.end, self.first][: 1 + self._some_start_late]
-        signs = np.tile([1.0, -1.0][: len(places)], size)
-        starts = np.arange(size + 1) * len(places)
-        shape = len(self.times) + 1, size
-        return sparse.csc_array((signs, np.column_stack(places).ravel(), starts), shape)
+    def _sums_by(self, numbers: Ints, weights: Floats, matrix: Floats | None) -> Floats:
+        count, size = len(self.times) + 1, len(numbers)
+        if matrix is None:
+            return np.bincount(numbers, weights, count)
+        return sparse.csc_array((weights, numbers, np.arange(size + 1)), (count, size)) @ matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,9 +155,10 @@ class PartialLikelihood:
 
     @cached_property
     def _denominators(self) -> Floats:
-        ones = np.ones(len(self.weights))
+        sets, weights = self.sets, self._weighted_risks
+        sums = self._in_risk_set(sets.at_risk(weights), weights[sets.events])
         # A replicate may give no weight to an event or to anyone in its risk set.
-        return np.where(self._event_weights != 0, self._in_risk_set(ones), 1)
+        return np.where(self._event_weights != 0, sums, 1)
 
     @cached_property
     def _hazards(self) -> Floats:
@@ -170,15 +168,18 @@ class PartialLikelihood:
     @cached_property
     def _means(self) -> Floats:
         """For each event, the mean of x in its risk set, weighted by risk."""
-        return self._in_risk_set(self.matrix) / self._denominators[:, None]
-
-    def _in_risk_set(self, values: Floats) -> Floats:
-        """For each event, the sum of weight × risk × value over its risk set."""
         sets, weights = self.sets, self._weighted_risks
-        sums = sets.at_risk(values, weights).take(sets.time_of_event, axis=0)
+        of_events = _scaled(self.matrix.take(sets.events, axis=0), weights[sets.events])
+        sums = self._in_risk_set(sets.at_risk(weights, self.matrix), of_events)
+        return sums / self._denominators[:, None]
+
+    def _in_risk_set(self, at_risk: Floats, of_events: Floats) -> Floats:
+        """For each event, a sum over the rows at risk at its time, less the tied ones gone."""
+        sets = self.sets
+        sums = at_risk.take(sets.time_of_event, axis=0)
         if self.efron:
-            of_tied = sets.by_time(_scaled(values.take(sets.events, axis=0), weights[sets.events]))
-            sums -= _scaled(of_tied.take(sets.time_of_event, axis=0), sets.tied_before)
+            of_tied = sets.by_time(of_events).take(sets.time_of_event, axis=0)
+            sums -= _scaled(of_tied, sets.tied_before)
         return sums
 
     def _accumulated(self, of_events: Floats) -> Floats:

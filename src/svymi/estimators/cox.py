@@ -62,7 +62,8 @@ def _curvature(
     def scores(left: Floats) -> Floats:
         return left @ likelihood.score_residuals().T
 
-    return Curvature(likelihood.log_likelihood, likelihood.gradient(), information, scores, scale)
+    gradient, concave = likelihood.gradient(), bool(shares.min() >= 0)
+    return Curvature(likelihood.log_likelihood, gradient, information, scores, scale, concave)
 
 
 def _centred(matrix: Floats, stratum: Ints, counted: Mask) -> Floats:

@@ -53,7 +53,8 @@ def kaplan_meier(sets: RiskSets, weights: Floats, at: Floats) -> Estimate:
 
 def _hazards(sets: RiskSets, weights: Floats) -> tuple[Floats, Floats]:
     """Yⱼ and dⱼ/Yⱼ, for one set of weights or for each column of a matrix."""
-    at_risk, events = sets.at_risk(weights), sets.by_time(weights[sets.events])
+    at_risk = np.apply_along_axis(sets.at_risk, 0, weights)
+    events = sets.by_time(weights[sets.events])
     hazards = np.divide(events, at_risk, out=np.zeros(events.shape), where=events != 0)
     # Where everybody at risk has the event, the two sums differ only by rounding.
     hazards[np.abs(hazards - 1) < 1e-9] = 1
