@@ -334,3 +334,23 @@ def test_columns_that_are_missing_together_report_their_parameters():
     chain.update_all()
     assert chain.plot_fit_obs("twin").axes[0].has_data()
     assert chain.results["y"].nobs == 270
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(("y", "x + y"), "cannot predict itself"), (("w",), "belongs to the design")],
+)
+def test_an_imputer_that_makes_no_sense_is_refused(chain, arguments, message):
+    with refused(message):
+        chain.set_imputer(*arguments)
+
+
+def test_names_stay_names_and_dtypes_are_kept():
+    frame = INCOMPLETE.rename(columns={"x": "my var", "y": "a$b$-c"}).convert_dtypes()
+    frame.index = [7] * len(frame)
+    chain = SurveyMICEData(frame, DESIGN, rng=1)
+    chain.set_imputer("a$b$-c", k_pmm=3)
+    completed = chain.next_sample()
+    assert completed.dtypes.equals(frame.dtypes) and completed.index.equals(frame.index)
+    assert completed.notna().all(axis=None)
+    assert chain.results["a$b$-c"].params[-2] > 0.5

@@ -78,7 +78,7 @@ def test_what_a_script_reads_after_fit_is_there():
 def test_samples_drawn_one_by_one_hold_the_analysis():
     """An imputation model without the square would give about 0.6."""
     frame = simulated(size=100)[["stratum", "psu", "w", "x"]]
-    frame["y"] = frame["x"] ** 2 + RNG.normal(size=len(frame))
+    frame["y"] = frame["x"] ** 2 + np.random.default_rng(1).normal(size=len(frame))
     chain = SurveyMICEData(with_blanks(frame, "x", share=0.4), DESIGN, rng=1)
     mice = SurveyMICE("y ~ x + I(x**2)", sm.OLS, chain)
     mice.results_list = [mice.next_sample() for _ in range(4)]
@@ -127,3 +127,15 @@ def test_what_it_would_have_to_ignore_is_refused(model, keywords, message):
 def test_a_plain_chain_needs_a_design():
     with refused("needs the design"):
         SurveyMICE("y ~ x", sm.OLS, MICEData(WHOLE))
+
+
+def test_a_cox_analysis_guides_a_chain_that_has_a_callback():
+    frame = WHOLE.assign(time=np.random.default_rng(1).exponential(np.exp(-WHOLE["x"])))
+    chain = SurveyMICEData(
+        with_blanks(frame, "x"), DESIGN, ["x"], history_callback=lambda c: list(c.params), rng=1
+    )
+    one = SurveyMICE("time ~ x", sm.PHReg, chain).next_sample()
+    imputed = one.survey.completed(0).iloc[chain.ix_miss["x"]]
+    assert imputed["x"].corr(np.log(imputed["time"])) < -0.4
+    assert chain.history[-1] == ["x"]
+    assert "as if it were complete" in " ".join(str(one).split())

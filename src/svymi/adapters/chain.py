@@ -138,6 +138,10 @@ class Chain(MICEData):
             ['Intercept', 'sex']
         """
         self._require_drawn(vname)
+        # The hazard of a Cox analysis guides its covariates, but is no column that a sweep visits.
+        for outcome in self._sampler.plan.targets[vname].outcomes:
+            if outcome not in self.observed:
+                self._sampler.draw_parameters(outcome)
         self._sampler.draw_parameters(vname)
         model = self._model(vname)
         if isinstance(model, StatsmodelsModel):
@@ -224,7 +228,7 @@ class Chain(MICEData):
 
     def _attach(self, sampler: Sampler) -> None:
         self._sampler, plan = sampler, sampler.plan
-        self._cycle_order = list(plan.targets)
+        self._cycle_order = [name for name in plan.targets if name in self.observed]
         self.models: dict[str, Any] = {}
         self.results: dict[str, Any] = {}
         self.params: dict[str, Any] = {}
@@ -233,10 +237,7 @@ class Chain(MICEData):
             name: plan.rows[~missing_cells(self.observed[name])[plan.rows]]
             for name in self.observed.columns
         }
-        self.ix_miss = {
-            name: plan.rows[plan.missing.get(name, [])]
-            for name in (*self.observed.columns, *plan.targets)
-        }
+        self.ix_miss = {name: plan.rows[plan.missing.get(name, [])] for name in self.observed}
         self._mirror.write(sampler)
 
     def _store_changes(self, col: str, vals: Any) -> None:

@@ -149,7 +149,7 @@ class ChainWithImputers(Chain):
             2
         """
         name, specification = endog_name, self.specification
-        require_columns([name], specification.columns)
+        self._require_in_model(name)
         imputer = Imputer(
             self._formula(name, formula),
             perturbation_method or self._perturbation_method,
@@ -158,6 +158,8 @@ class ChainWithImputers(Chain):
             *(dict(keywords or {}) for keywords in (init_kwds, fit_kwds, predict_kwds)),
         )
         require_choice("perturbation_method", imputer.perturbation_method, PERTURBATIONS)
+        if name in imputer.formula.predictors:
+            raise SvymiError(f"{name!r} cannot predict itself.", "Give only the right-hand side.")
         options = model_class, init_kwds, fit_kwds, predict_kwds, k_pmm, perturbation_method
         uses_statsmodels = any(options) or regularized
 
@@ -242,6 +244,11 @@ class ChainWithImputers(Chain):
             self._keywords(imputer.predict_kwds, missing),
         )
 
+    def _require_in_model(self, name: str) -> None:
+        require_columns([name], self.observed.columns)
+        if name not in self.specification.columns:
+            raise SvymiError(f"{name!r} belongs to the design, or is not among `columns`.")
+
     def _imputer(self, name: str) -> Imputer:
         return self._imputers.get(name) or Imputer(
             self._formula(name, None), self._perturbation_method, self.k_pmm
@@ -281,7 +288,7 @@ class ChainWithImputers(Chain):
 
     def _split(self, name: str) -> tuple[Imputer, Ints, Ints]:
         """With the positions of the column's observed and imputed rows, among the modelled ones."""
-        require_columns([name], self.specification.columns)
+        self._require_in_model(name)
         self._mirror.read_back(self._sampler)
         plan = self._sampler.plan
         observed = np.flatnonzero(~np.isnan(plan.observed[name]))

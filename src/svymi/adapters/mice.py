@@ -199,7 +199,7 @@ class SurveyDriver(Driver):
         chain, plan = self._chain, self._chain._sampler.plan
         last = {name: sample.data.stored[name].draws[-1].astype(float) for name in plan.filled}
         chain._attach(Sampler(plan, start_chain(plan, chain.rng, last)))
-        for name in plan.targets:
+        for name in chain._cycle_order:
             chain.perturb_params(name)
 
     def _marked(self, sample: ImputedSample) -> ImputedSample:

@@ -1,7 +1,7 @@
 """statsmodels' `MICE`, with a design-based analysis."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -16,6 +16,11 @@ from svymi.reporting.table import Table
 from svymi.results.result import PooledResult
 from svymi.survey import pipeline
 from svymi.survey.imputed import ImputedSurvey
+
+SINGLE_IMPUTATION = (
+    "One imputation is analysed as if it were complete data, so these SEs are too small. "
+    "Pool several with combine."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,27 +56,22 @@ class SurveyMICEResults(PooledResult):
         """Each term's fraction of missing information."""
         return self.to_frame()["fmi"]
 
-    def summary(self, title: Any = None, alpha: float = 0.05) -> Table:
-        """`PooledResult.summary`, with its arguments in statsmodels' order.
+    def summary(self, alpha: float = 0.05, *, title: str | None = None) -> Table:
+        """`PooledResult.summary`, with statsmodels' `title`.
 
         Args:
-            title: Replaces the table's title.
             alpha: One less the confidence level.
+            title: Replaces the table's title.
 
         Returns:
             A table with the design, the imputation model and the cost of the missing values.
 
-        Raises:
-            SvymiError: If `title` is not text.
-
         Examples:
             >>> import statsmodels.api as sm, svymi
             >>> chain = svymi.SurveyMICEData(svymi.simulated.people(), svymi.Design(), ["bmi"])
-            >>> svymi.SurveyMICE("bmi ~ age", sm.OLS, chain).fit().summary("Table 2").title
+            >>> svymi.SurveyMICE("bmi ~ age", sm.OLS, chain).fit().summary(title="Table 2").title
             'Table 2'
         """
-        if not isinstance(title, str | None):
-            raise SvymiError("The title comes first here.", f"Write summary(alpha={title!r}).")
         table = super().summary(alpha)
         return table if title is None else table.titled(title)
 
@@ -215,8 +215,11 @@ class SurveyMICE(MICE):
 
     def _analysed(self, sample: ImputedSample) -> SurveyMICEResults:
         fitted = pipeline.estimate(sample, Request(self._estimator))
+        estimates = fitted.estimates
+        if sample.data.m == 1:
+            estimates = replace(estimates, notes=(*estimates.notes, SINGLE_IMPUTATION))
         return SurveyMICEResults(
-            fitted.estimates,
+            estimates,
             ImputedSurvey(fitted.sample),
             fitted,
             endog_names=self.model_formula.partition("~")[0].strip(),

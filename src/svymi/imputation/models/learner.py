@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, Ints
 from svymi.data.columns import Column
 from svymi.data.rules import Rule
 from svymi.errors import SvymiError
@@ -94,7 +94,8 @@ class LearnerModel(ColumnModel):
 
         self._half = rng.integers(2, size=len(predictors.hierarchy.cluster))
         self._half[predictors.rows] = rng.permutation(len(values)) % 2
-        matrix, response, always = predictors.matrix.astype(float), values, np.zeros(0, dtype=int)
+        matrix, always = predictors.matrix.astype(float), np.zeros(0, dtype=int)
+        response: Floats | Ints = values
         if self._classifies:
             # One row of each level is in every fit, so that each gives all the probabilities.
             _, always, response = np.unique(values, return_index=True, return_inverse=True)
