@@ -3,7 +3,8 @@
     python examples/namcs_race.py FILE [M]
 
 FILE is the 2008 public-use file, with NCHS's names and codes, as CSV, Stata or SAS. The table goes
-to namcs_race.csv, and three plots to namcs_*.png. M imputations (200) keep the FMIs steady.
+of FMIs goes to namcs_race.csv, three plots to namcs_*.png, and a table of visit counts and rates to
+namcs_visits.xlsx. M imputations (200) keep the FMIs steady.
 """
 
 import sys
@@ -27,6 +28,12 @@ DOMAINS = {
     "MSA": {1: "MSA", 2: "Non-MSA"},
 }
 RACES = {1: "White", 2: "Black", 3: "Other", 4: "Other", 5: "Other", 6: "Other"}
+# The civilian noninstitutionalised population of 2008, to the nearest 100,000. These are the visits
+# over the visit rates of Health, United States; for a paper, take the Census Bureau's own figures.
+PEOPLE = {
+    "Under 18": 73.7e6, "18-44": 110.4e6, "45-54": 44.0e6,
+    "55-64": 33.5e6, "65-74": 19.9e6, "75 and over": 17.4e6,
+}  # fmt: skip
 DESIGN = svymi.Design(strata="CSTRATM", psu="CPSUM", weights="PATWT")
 
 
@@ -39,7 +46,7 @@ def read_visits(path):
     else:
         raw = pd.read_csv(path)
     raw = raw.rename(columns=str.upper)
-    needed = ["CSTRATM", "CPSUM", "PATWT", "PHYCODE", "RACEUN", *DOMAINS]
+    needed = ["CSTRATM", "CPSUM", "PATWT", "PHYCODE", "RACEUN", "AGE", *DOMAINS]
     if absent := [name for name in needed if name not in raw]:
         sys.exit(f"{path} lacks the NAMCS column(s) {', '.join(absent)}.")
     codes = {**DOMAINS, "RACEUN": RACES | {-9: None, -8: None}}
@@ -77,3 +84,17 @@ print(main[predictions].sub(main["fmi"], axis=0).abs().mean().round(3).to_string
 svymi.plot_se_ratio(main, "p_missing").savefig("namcs_missing.png", dpi=130)
 svymi.plot_se_ratio(main, "deff").savefig("namcs_deff.png", dpi=130)
 svymi.plot_predicted(main).savefig("namcs_predicted.png", dpi=130)
+
+# --8<-- [start:visits]
+visits["ages"] = pd.cut(visits["AGE"], [0, 18, 45, 55, 65, 75, 200], right=False, labels=[*PEOPLE])
+survey = svymi.impute(
+    visits, DESIGN, ["race", "ages", *DOMAINS], clusters="PHYCODE", m=min(m, 20), seed=1
+)
+counts = survey.count_table(
+    ["ages", "SEX", "race", "REGION"],
+    population={"ages": PEOPLE},
+    labels={"ages": "Age, years", "SEX": "Sex", "race": "Race", "REGION": "Region"},
+).titled("Physician office visits, by patient characteristics: United States, 2008")
+counts.to_excel("namcs_visits.xlsx")
+# --8<-- [end:visits]
+print(f"\n{counts}")

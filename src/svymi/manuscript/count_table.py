@@ -46,7 +46,7 @@ class CountTable:
         if whole is not None:
             units["rate"], headers["rate"] = 1.0, f"Number per {self.scale:,.10g} persons"
         decimals = {"count": _decimals(named, "count", units["count"], 1), "percent": 1}
-        decimals["rate"] = _decimals(named, "rate", 1, 2)
+        decimals["rate"] = _decimals(named, "rate", 1, 3)
 
         rows: list[list[str]] = []
         for place, (name, block) in enumerate(named):

@@ -114,12 +114,14 @@ class FittedModel:
         words |= {name: labels.column(name) for name in self.regression.columns}
         words[outcome.name] = self.outcome_name(labels)
         lines = {
-            name: labels.rows(text) if name == "Rows" else with_words(text, words)
+            name: text if name == "Rows" else with_words(text, words)
             for name, text in self.result.estimates.traits.scope
         }
-        if [str(level) for level in outcome.labels or ()] == ["False", "True"]:
-            lines["Outcome"] = words[outcome.name]
-        return list(lines.items())
+        is_condition = [str(level) for level in outcome.labels or ()] == ["False", "True"]
+        if is_condition or "Outcome" not in lines:
+            lines.pop("Outcome", None)
+            lines = {"Outcome": words[outcome.name], **lines}
+        return labels.scope(list(lines.items()))
 
     def adjustments(self, shown: Collection[Factor], labels: Labels) -> str:
         """The other factors, in words."""

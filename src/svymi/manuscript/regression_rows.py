@@ -13,12 +13,12 @@ from svymi.manuscript.model import FittedModel
 from svymi.manuscript.trend import graded_levels, trend
 from svymi.manuscript.wording import coefficient_name, factor_name, level_of
 from svymi.pooling.joint import as_row
-from svymi.reporting.cells import count_of, effect, p_value, reference_cell
+from svymi.reporting.cells import Cell, count_of, effect, p_value, reference_cell
 from svymi.reporting.grid import INDENT
 from svymi.reporting.labels import Labels, in_words
 from svymi.reporting.summary import Footnotes
 
-TREND, TOTAL = "p for trend", "All participants"
+TREND, TOTAL = "p for trend", "Total"
 NUMBERS = ["estimate", "se", "df", "ci_low", "ci_high", "p_value", "fmi"]
 
 
@@ -78,7 +78,10 @@ class RegressionRows:
                 rows.update(self._of_term(coefficients, outcome, prefix))
         cases, sizes = cases_and_rows(self.model)
         counts = {"n": sizes[0]} if cases is None else {"cases": cases[0], "n": sizes[0]}
-        total = Row(TOTAL, count_of(counts.get("cases"), counts["n"]), numbers=counts)
+        count = count_of(counts.get("cases"), counts["n"])
+        if cases is None and any("cases" in row.numbers for row in rows.values()):
+            count = Cell.of("{}{}", "", *count.parts)  # In a spreadsheet, it goes under n.
+        total = Row(TOTAL, count, numbers=counts)
         return rows | {Key("", "total", TOTAL): total}
 
     @cached_property

@@ -50,7 +50,7 @@ def regression_table(
         ... }
         >>> table = svymi.regression_table(models, "education", {"education": "Education"})
         >>> [row[0].strip() for row in table.rows]
-        ['Education', 'primary', 'secondary', 'college', 'p for trend', 'All participants']
+        ['Education', 'primary', 'secondary', 'college', 'p for trend', 'Total']
     """
     fitted, wanted, read = _named(models), as_names(terms, "terms"), Labels(labels)
     _require_terms(fitted, wanted)

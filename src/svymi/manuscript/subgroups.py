@@ -176,7 +176,9 @@ class Subgroups(Shown):
             outcome, coefficient = self._coefficients[term]
             name = coefficient_name(coefficient, labels)
             if outcome != "":
-                name = f"{self._model.outcome_level(outcome, labels)}: {name}"
+                level = self._model.outcome_level(outcome, labels)
+                alone = len(rows) == len(self._model.regression.equations)
+                name = level if alone else f"{level}: {name}"
             yield indent + INDENT + name, "", row, ""
 
 
@@ -198,7 +200,9 @@ def subgroups(model: FittedModel, column: str, by: Names) -> Subgroups:
     frames, index, notes = [], [], {}
     for name, within in models.items():
         result = model.again(within, by=name)
-        frame = _with_counts(FittedModel.of(result, "subgroups"))
+        grouped = FittedModel.of(result, "subgroups")
+        frame = _with_counts(grouped)
+        frame["note"] = frame["note"].mask(frame["note"].isin(_on_covariates(grouped, factors)), "")
         wanted = frame.index.get_level_values(-1).isin(list(coefficients)) & (frame["n"] > 0)
         places = np.flatnonzero(wanted).reshape(-1, len(coefficients))
         pooled = result.estimates.pooled
@@ -235,6 +239,18 @@ def _within_groups(
                 "Fit it without that term.",
             )
     return regression.without(name).with_terms([term for term in terms if term])
+
+
+def _on_covariates(grouped: FittedModel, exposure: Sequence[Factor]) -> set[str]:
+    """The remarks of groups that lack only a covariate's reference level, which changes nothing."""
+
+    def levels(model: Regression) -> list[Any]:
+        factors = (model.coding.factors[factor.expression.text] for factor in exposure)
+        return [model.outcome.labels, *(factor.labels for factor in factors)]
+
+    models = [each for each in grouped.fitted.analysis.by_domain if isinstance(each, Regression)]
+    changed = {each.remark for each in models if levels(each) != levels(grouped.regression)}
+    return {each.remark for each in models} - changed
 
 
 def _with_counts(model: FittedModel) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from svymi.pooling.joint import FTest, as_row
 from svymi.reporting.cells import WITHHELD, Cell, Number, decimals_for, fixed, p_value
 from svymi.reporting.frame import in_given_order
 from svymi.reporting.grid import INDENT
-from svymi.reporting.labels import Labels
+from svymi.reporting.labels import Labels, in_words
 from svymi.reporting.summary import Footnotes
 from svymi.reporting.table import Table
 
@@ -186,7 +186,7 @@ class TableOne:
             if share := share_imputed(fitted, analysed_share(fitted), [self.by]):
                 yield f"The group was imputed for {100 * share:.1f}%."
         if self.tests:
-            yield f"p is from {', and '.join(TESTS[kind] for kind in TESTS if kind in kinds)}."
+            yield f"p is from {in_words([TESTS[kind] for kind in TESTS if kind in kinds])}."
         if "median" in kinds:
             yield "IQR, the 25th and 75th percentiles."
         if self.smd:

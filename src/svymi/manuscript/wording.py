@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from svymi.data.coding import Coefficient, Factor
+from svymi.estimators.regression import Regression
 from svymi.reporting.labels import Labels
 
 SPLINES = ("rcs", "bs", "cr", "cc")
@@ -29,6 +30,18 @@ def coefficient_name(coefficient: Coefficient, labels: Labels) -> str:
         else:
             texts.append(f"{name}, term {int(part) + 1 if part.isdigit() else part.lstrip('.')}")
     return " × ".join(texts)
+
+
+def coefficient_names(model: Regression, labels: Labels) -> dict[str, str]:
+    """For each effect's label in a result, a name that needs no heading above it."""
+    names = {}
+    for each in model.coding.coefficients:
+        name = coefficient_name(each, labels)
+        if len(each.parts) == 1 and level_of(*each.parts[0]) is not None:
+            name = f"{factor_name(each.parts[0][0], labels)}: {name}"
+        if name:
+            names |= {prefix + each.name: prefix + name for prefix in model.equations.values()}
+    return names
 
 
 def factor_name(factor: Factor, labels: Labels) -> str:

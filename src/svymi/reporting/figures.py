@@ -60,7 +60,7 @@ def log_axis(axis: Any) -> None:
 
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     low, high = axis.get_view_interval()
-    steps = (1,) if high / low > 100 else (1, 2, 5) if high / low > 6 else (1, 1.5, 2, 3, 5, 7)
+    steps = (1,) if high / low > 500 else (1, 2, 5) if high / low > 6 else (1, 1.5, 2, 3, 5, 7)
     axis.set_major_locator(
         LogLocator(subs=steps) if high / low > 3 else MaxNLocator(5, steps=[1, 2, 5, 10])
     )

@@ -10,7 +10,7 @@ import numpy as np
 from tabulate import tabulate
 
 from svymi.reporting.cells import Number
-from svymi.reporting.grid import Grid, is_indented, one_line
+from svymi.reporting.grid import Grid, depth_of, one_line
 
 WIDTH, NARROWEST_LABELS, LONG_LABEL = 100, 20, 40
 # pdfLaTeX has these only as mathematics, under their Unicode names.
@@ -86,17 +86,18 @@ def as_latex(grid: Grid) -> str:
         return rf"\shortstack[{side}]{{{joined}}}" if len(lines) > 1 else joined
 
     def line(row: Sequence[str]) -> str:
-        return r"\quad " * is_indented(row[0]) + " & ".join(map(escape, row)) + r" \\"
+        label, *cells = map(escape, row)
+        if len(row[0]) > LONG_LABEL:
+            label = rf"\parbox[t]{{0.33\linewidth}}{{\raggedright {label}\strut}}"
+        return r"\quad " * depth_of(row[0]) + " & ".join([label, *cells]) + r" \\"
 
     sides = "l" + "r" * (len(grid.headers) - 1)
-    wraps = any(len(row[0]) > LONG_LABEL for row in grid.rows)
-    columns = r"p{0.3\linewidth}" + sides[1:] if wraps else sides
     return "\n".join(
         [
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{escape(grid.title)}}}",
-            rf"\begin{{tabular}}{{{columns}}}",
+            rf"\begin{{tabular}}{{{sides}}}",
             r"\toprule",
             " & ".join(map(stacked, grid.headers, sides)) + r" \\",
             r"\midrule",
@@ -128,8 +129,7 @@ def _inert(cell: str | Number) -> str:
 
 def _tabulated(grid: Grid, escape: Callable[[str], str], style: str) -> str:
     rows = [
-        ["&emsp;" * is_indented(row[0]) + escape(row[0]), *map(escape, row[1:])]
-        for row in grid.rows
+        ["&emsp;" * depth_of(row[0]) + escape(row[0]), *map(escape, row[1:])] for row in grid.rows
     ]
     alignment = ["left"] + ["right"] * (len(grid.headers) - 1)
     return str(

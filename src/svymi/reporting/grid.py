@@ -67,10 +67,6 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def is_indented(label: str) -> bool:
-    return label.startswith(INDENT)
-
-
 def depth_of(label: str) -> int:
     """How many times it is indented."""
     return (len(label) - len(label.lstrip(" "))) // len(INDENT)

@@ -56,11 +56,17 @@ class Labels:
         return self.column(condition)
 
     def scope(self, lines: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-        return [(name, self.rows(text) if name == "Rows" else text) for name, text in lines]
+        """A table's named lines, with the analysed rows in words if they have a label."""
+        return [
+            ("Sample", self.rows(text))
+            if name == "Rows" and self.rows(text) != text
+            else (name, text)
+            for name, text in lines
+        ]
 
 
 def in_words(items: Sequence[str]) -> str:
     """As in "a, b and c", or with semicolons if the items hold commas or "and"."""
-    if len(items) > 2 and any("," in item or " and " in item for item in items):
+    if len(items) > 1 and any("," in item or " and " in item for item in items):
         return f"{'; '.join(items[:-1])}; and {items[-1]}"
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

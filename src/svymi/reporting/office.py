@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from os import PathLike, fspath
 from string import ascii_lowercase
@@ -97,7 +97,7 @@ class _Document:
         page = PORTRAIT if least + sum(widths) <= PORTRAIT else LANDSCAPE
         self._turn_page(page)
         letters = _footnote_letters(grid.notes)
-        for number, block in enumerate(_blocks(widths, page - least)):
+        for number, block in enumerate(_blocks(grid.headers[1:], widths, page - least)):
             own = [widths[column] for column in block]
             own.insert(0, max(least, min(longest_label, page - sum(own))))
             rows = [[row[0], *(row[1 + j] for j in block)] for row in (grid.headers, *grid.rows)]
@@ -209,15 +209,25 @@ def _column_widths(grid: Grid) -> list[float]:
     return [widths[0] + INDENTATION, *widths[1:]]
 
 
-def _blocks(widths: Sequence[float], room: float) -> Iterator[list[int]]:
-    """The columns, in runs that each fit the room."""
-    block: list[int] = []
-    for column, width in enumerate(widths):
-        if block and sum(widths[j] for j in block) + width > room:
-            yield block
-            block = []
-        block.append(column)
-    yield block
+def _blocks(headers: Sequence[str], widths: Sequence[float], room: float) -> list[list[int]]:
+    """The columns in runs that each fit the room: as few runs as can be, and of like widths."""
+    units: list[list[int]] = []
+    for column, header in enumerate(headers):
+        if units and header == "p":  # It belongs with the estimate before it.
+            units[-1].append(column)
+        else:
+            units.append([column])
+
+    def filled(limit: float) -> list[list[int]]:
+        blocks: list[list[int]] = [[]]
+        for unit in units:
+            if blocks[-1] and sum(widths[j] for j in blocks[-1] + unit) > limit:
+                blocks.append([])
+            blocks[-1] += unit
+        return blocks
+
+    limits = (room * percent / 100 for percent in range(50, 101, 5))
+    return min(map(filled, limits), key=len)
 
 
 def _footnote_letters(notes: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Tables in Excel. Each number gets a cell of its own, unrounded, and text is never a formula."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from os import PathLike, fspath
 from typing import Any
@@ -37,6 +38,7 @@ class _Sheet:
         first = self._write_headers()
         last = first + len(self.rows) - 1
         for place, row in enumerate(self.rows, first):
+            sheet.set_row(place, LINE_HEIGHT * _lines(_text(row[0]), self.widths[0]))
             for column, cell in enumerate(row):
                 self._write_cell(place, column, cell, {"bottom": int(place == last)})
         for place, remark in enumerate(self.grid.remarks, last + 1):
@@ -62,6 +64,7 @@ class _Sheet:
         for column, name in enumerate(self.names):
             style = {"italic": True, "text_wrap": True, "align": "right", "bottom": 1}
             self._write_text(2, column, name, style)
+        self.sheet.set_row(2, LINE_HEIGHT * max(map(_lines, self.names, self.widths)))
         return 3
 
     def _write_cell(self, row: int, column: int, cell: str | Number, style: dict[str, Any]) -> None:
@@ -76,7 +79,6 @@ class _Sheet:
 
     def _write_across(self, row: int, text: str, style: dict[str, Any], height: float) -> None:
         self._write_text(row, 0, text, style | WRAPPED, len(self.widths) - 1)
-        # Excel does not fit a row's height to merged cells.
         self.sheet.set_row(row, height * _lines(text, sum(self.widths) * LINE_HEIGHT / height))
 
     def _write_text(
@@ -111,7 +113,8 @@ def _text(cell: str | Number) -> str:
 
 
 def _lines(text: str, width: float) -> int:
-    return sum(math.ceil(1.1 * len(line) / width) or 1 for line in text.split("\n"))
+    """How many it takes in a cell. Spreadsheets do not all fit a row's height to wrapped text."""
+    return sum(len(textwrap.wrap(line, int(width) - 1)) or 1 for line in text.split("\n"))
 
 
 def _number_format(number: Number) -> str:

@@ -11,10 +11,12 @@ from svymi.arrays import Floats
 from svymi.engine.request import Fitted
 from svymi.engine.run import Estimates
 from svymi.errors import SvymiError
+from svymi.estimators.regression import Regression
+from svymi.manuscript.wording import coefficient_names
 from svymi.reporting import estimate_plots
 from svymi.reporting.frame import as_frame, confidence_limits
 from svymi.reporting.labels import Labels
-from svymi.reporting.summary import estimates_table, ratios_table, summary_table
+from svymi.reporting.summary import domain_label, estimates_table, ratios_table, summary_table
 from svymi.reporting.table import Table
 
 LINKS = {
@@ -223,9 +225,10 @@ class ResultBase:
             frame, reference = self._ratios(traits.ratio_name, 0.05).to_frame(), 1.0
         else:
             frame, reference = self.to_frame(), traits.limits.null if traits.tests_zero else None
-        return estimate_plots.plot_forest(
-            frame, traits.ratio_name.capitalize() or traits.title, reference, ax
-        )
+        if frame.empty:
+            raise SvymiError("The model has no term to plot besides its intercept.")
+        label = traits.ratio_name.capitalize() or traits.title
+        return estimate_plots.plot_forest(frame, self._in_words(frame.index), label, reference, ax)
 
     def plot_se_ratio(self, against: str = "p_missing", ax: Any = None) -> Any:
         """Each estimate's SE ratio over the curves of He's (4), as in his Figures 1 and 2.
@@ -264,8 +267,8 @@ class ResultBase:
     def __getstate__(self) -> dict[str, Any]:
         """The numbers can be pickled even if the estimator, such as a lambda, cannot."""
         try:
-            pickle.dumps(self.fitted and self.fitted.request)
-        except (pickle.PicklingError, AttributeError, TypeError):
+            pickle.dumps(self.fitted and (self.fitted.request, self.fitted.analysis.estimator))
+        except (pickle.PicklingError, AttributeError, TypeError, NotImplementedError):
             traits = replace(self.estimates.traits, outcome=None, model=None)
             return vars(self) | {
                 "fitted": None,
@@ -275,6 +278,18 @@ class ResultBase:
 
     def _series(self, values: Floats) -> pd.Series:
         return pd.Series(values, index=self.estimates.facts.index, copy=True)
+
+    def _in_words(self, index: pd.Index) -> list[str]:
+        """Each estimate's name, without a term that all of them share."""
+        model = self.fitted and self.fitted.analysis.estimator
+        terms = coefficient_names(model, Labels(None)) if isinstance(model, Regression) else {}
+        names = [terms.get(term, str(term)) for term in index.get_level_values(-1)]
+        if index.nlevels == 1:
+            return names
+        domains = [domain_label(index.names, label[:-1]) for label in index]
+        if len(set(names)) == 1:
+            return domains
+        return [f"{domain}, {name}" for domain, name in zip(domains, names, strict=True)]
 
     def _ratios(self, name: str, alpha: float) -> Table:
         if self.estimates.traits.ratio_name != name:

@@ -307,7 +307,7 @@ class Tables(SurveyBase):
     def _noting_redraw(self, table: Table, survey: Self) -> Table:
         if survey is self:
             return table
-        return table.with_note(f"Imputations were drawn again for {survey._sample.record.redrawn}.")
+        return table.with_note("Some imputations were drawn again, to suit this table.")
 
     def _characteristic(self, text: str, kind: str | None) -> Characteristic:
         data, name = self._sample.data, text
