@@ -102,9 +102,8 @@ class Models(SurveyBase):
 
         Examples:
             >>> import svymi
-            >>> risks = svymi.simulated.survey().margins(
-            ...     "diabetes ~ age + sex", "age", "binomial", at=[40, 60]
-            ... )
+            >>> survey = svymi.simulated.survey()
+            >>> risks = survey.margins("diabetes ~ age + sex", "age", "binomial", at=[40, 60])
             >>> list(risks.params.index)
             [40, 60]
         """
@@ -161,11 +160,8 @@ class Models(SurveyBase):
 
         Examples:
             >>> import svymi
-            >>> list(
-            ...     svymi.simulated.survey()
-            ...     .cox("Surv(months, dead) ~ age", strata="sex")
-            ...     .params.index
-            ... )
+            >>> model = svymi.simulated.survey().cox("Surv(months, dead) ~ age", strata="sex")
+            >>> list(model.params.index)
             ['age']
         """
         return self.estimate(
@@ -201,9 +197,7 @@ class Models(SurveyBase):
 
         Examples:
             >>> import svymi
-            >>> curves = svymi.simulated.survey().survival(
-            ...     "Surv(months, dead) ~ 1", at=120, by="sex"
-            ... )
+            >>> curves = svymi.simulated.survey().survival("Surv(months, dead) ~ sex", at=120)
             >>> list(curves.params.index)
             [('female', 120), ('male', 120)]
         """
