@@ -22,7 +22,7 @@ import svymi
 
 DESIGN = svymi.Design(strata="stratum", psu="psu", weights="w")
 STRATA, PSUS, ROWS_A_PSU, M = 12, 3, 20, 20
-POPULATION_STRATA = 12_000
+POPULATION_STRATA = 6_000
 IMPUTED_WITH = ["y", "x", "z", "g", "h"]
 COLUMNS = ["estimate", "se", "ci_low", "ci_high"]
 

@@ -9,9 +9,10 @@ import pandas as pd
 
 from svymi.arrays import Floats
 from svymi.data.columns import Column, read_column
+from svymi.data.comparison import varying_cells
 from svymi.data.completed import CompletedData, Variable
 from svymi.data.expressions import Expression
-from svymi.data.external import stack, varying_cells
+from svymi.data.external import stack
 from svymi.data.rows import AnalysedRows, end_to_end
 from svymi.errors import SvymiError, listing
 
@@ -26,7 +27,7 @@ class FrameFunction:
     text: str
     columns: tuple[str, ...]
     function: Callable[[pd.DataFrame], Any] | None = None
-    uses_callers_code = True
+    uses_callers_code = may_look_across_rows = True
 
     def constants_beside(self, column: str) -> set[Any]:
         return set()
@@ -100,9 +101,9 @@ def derive_all(
 def derive(data: CompletedData, name: str, derivation: Derivation) -> CompletedData:
     inputs = [data.stored[source] for source in derivation.columns if source in data.stored]
     imputed = data.imputed_rows(inputs)
-    if derivation.uses_callers_code:
-        # The caller's code may look across rows, so it gets each data set whole.
-        versions = [v.rename(name) for v in _versions(data, derivation)]
+    if derivation.may_look_across_rows:
+        versions = [each.rename(name) for each in _versions(data, derivation)]
+        _require_same_intervals(versions)
         series, variable = stack(versions, imputed | varying_cells(versions), data.counted)
     else:
         assert isinstance(derivation, Expression)
@@ -115,12 +116,23 @@ def derive(data: CompletedData, name: str, derivation: Derivation) -> CompletedD
 
 
 def _versions(data: CompletedData, derivation: Derivation) -> Iterator[pd.Series]:
+    """The column in each data set, from all its rows at once."""
     for imputation in range(data.m):
         if isinstance(derivation, FrameFunction):
             yield derivation(data.completed(imputation))
         else:
             columns = {name: data.column(name, imputation) for name in derivation.columns}
             yield _as_series(derivation.evaluate(columns))
+
+
+def _require_same_intervals(versions: Sequence[pd.Series]) -> None:
+    """pandas names groups by their edges, which may move from one imputation to the next."""
+    levels = [getattr(each.dtype, "categories", None) for each in versions]
+    if isinstance(levels[0], pd.IntervalIndex) and not all(map(levels[0].equals, levels)):
+        raise SvymiError(
+            f"The groups of {versions[0].name!r} have other edges in each imputation.",
+            'Write the expression "qcut(x, 4)", or give pandas fixed edges or labels=.',
+        )
 
 
 def _row_by_row(

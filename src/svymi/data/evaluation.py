@@ -11,7 +11,8 @@ import numpy as np
 from svymi.arrays import Floats
 from svymi.data import operators
 from svymi.data.columns import Column
-from svymi.data.functions import FUNCTIONS, LEARNERS, METHODS
+from svymi.data.functions import FUNCTIONS, METHODS
+from svymi.data.learners import LEARNERS
 from svymi.data.syntax import Function, constant, unsupported
 from svymi.errors import SvymiError
 
@@ -35,9 +36,7 @@ class Evaluator:
             case ast.Name(name):
                 return self.columns[name]
             case ast.Constant(value):
-                return (
-                    (value.code or FUNCTIONS[value.name]) if isinstance(value, Function) else value
-                )
+                return _code_of(value) if isinstance(value, Function) else value
             case ast.List(items) | ast.Tuple(items) | ast.Set(items):
                 return list(map(self.value, items))
             case ast.Dict(keys, values):
@@ -99,6 +98,8 @@ class Learner(ast.NodeTransformer):
             found = self.evaluator.value(node)
             return constant(found) if uses_columns and not isinstance(found, Column) else node
         arguments, options = self.evaluator.arguments(node)
+        if not (arguments and isinstance(arguments[0], Column)):
+            raise SvymiError(f"The first argument of {name}() is a column.")
         known = ~operators.missing(*arguments)
         if not known.any():
             raise SvymiError(f"{name}() has no observed value to go by.")
@@ -110,6 +111,10 @@ class Learner(ast.NodeTransformer):
             [*node.args[: settled.operands], *map(constant, settled.constants)],
             [],
         )
+
+
+def _code_of(function: Function) -> Any:
+    return function.code or FUNCTIONS[function.name]
 
 
 def function_name(call: ast.Call) -> str:

@@ -14,7 +14,8 @@ import numpy as np
 from svymi.arrays import Floats
 from svymi.data.columns import Column
 from svymi.data.evaluation import Evaluator, Learner, function_name
-from svymi.data.functions import ABOUT_MISSINGNESS, LEARNERS
+from svymi.data.functions import ABOUT_MISSINGNESS
+from svymi.data.learners import LEARNERS
 from svymi.data.operators import truth
 from svymi.data.syntax import Function, read_tree
 from svymi.errors import SvymiError
@@ -64,6 +65,19 @@ class Expression:
         return _columns(self.tree)
 
     @cached_property
+    def needed_columns(self) -> set[str]:
+        """Those that it uses other than straight through `fillna`, `isna` and the like."""
+        excused = [
+            node.func.value
+            for node in ast.walk(self.tree)
+            if isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Attribute)
+            and node.func.attr in ABOUT_MISSINGNESS
+        ]
+        names = (node for node in ast.walk(self.tree) if isinstance(node, ast.Name))
+        return {node.id for node in names if node not in excused}
+
+    @cached_property
     def source(self) -> str:
         """Text that means the same without the caller's variables."""
         return _as_text(self.tree)
@@ -87,6 +101,11 @@ class Expression:
     @property
     def uses_callers_code(self) -> bool:
         return bool(self.callers_functions)
+
+    @property
+    def may_look_across_rows(self) -> bool:
+        """Whether a row's value may depend on which other rows are there, even after `learn`."""
+        return self.uses_callers_code or "rank" in self._calls()
 
     @property
     def asks_missingness(self) -> bool:

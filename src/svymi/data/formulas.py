@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -77,13 +77,6 @@ class Formula:
         """Text that means the same without the caller's variables."""
         terms = (":".join(map(_as_factor, term)) for term in self.terms)
         return f"{_as_factor(self.outcome)} ~ " + " + ".join([str(int(self.intercept)), *terms])
-
-    def substitute(self, definitions: Mapping[str, Expression]) -> "Formula":
-        """The formula with some of its columns written out in terms of others."""
-        terms = tuple(
-            tuple(factor.substitute(definitions) for factor in term) for term in self.terms
-        )
-        return replace(self, outcome=self.outcome.substitute(definitions), terms=terms)
 
     def with_terms(self, terms: Sequence[Term]) -> "Formula":
         distinct = {frozenset(factor.text for factor in term): term for term in reversed(terms)}

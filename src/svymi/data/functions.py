@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy.builtins
 
-from svymi.arrays import Floats
 from svymi.data.columns import Column, read_column
+from svymi.data.contrasts import ContrastMatrix, Diff, Helmert, Poly, Sum, Treatment
 from svymi.data.operators import (
     conjunction,
     elementwise,
@@ -23,8 +22,8 @@ from svymi.data.operators import (
     ordering,
     truth,
 )
-from svymi.data.splines import PatsySpline, harrell_knots, restricted_cubic
-from svymi.errors import SvymiError, listing, require_count
+from svymi.data.splines import restricted_cubic
+from svymi.errors import SvymiError, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +63,15 @@ def cut(
 
 
 def where(condition: Any, chosen: Any, otherwise: Any) -> Column:
+    """One of two numbers or labels in each row; missing where the condition is unknown."""
     holds = truth(condition)
     sides = [np.nan if side is None else side for side in (chosen, otherwise)]
     levels = [_labels(side) for side in sides]
-    if not any(levels):
+    has_text = any(not isinstance(label, Real | np.bool_) for label in levels[0] + levels[1])
+    has_numbers = any(
+        not own and not _is_gap(side) for own, side in zip(levels, sides, strict=True)
+    )
+    if not has_text and (has_numbers or not any(levels)):
         values = np.where(holds == 1, *map(numbers, sides)) + 0 * holds
         return Column("", values, integer=all(isinstance(side, int) for side in sides))
     labels = pd.Index(dict.fromkeys(levels[0] + levels[1]))
@@ -83,11 +87,15 @@ def _labels(side: Any) -> list[Any]:
     return [side] if isinstance(side, str | bool) else []
 
 
+def _is_gap(side: Any) -> bool:
+    return isinstance(side, float) and np.isnan(side)
+
+
 def _codes_among(labels: pd.Index, side: Any) -> Any:
     if own := _labels(side):
         places = labels.get_indexer(own)
         return side.recode(places) if isinstance(side, Column) else places[0]
-    if isinstance(side, Column) or not np.isnan(side):
+    if not _is_gap(side):
         raise SvymiError("where() would mix labels with numbers.", "Give it one kind or the other.")
     return np.nan
 
@@ -204,68 +212,7 @@ def _as_is(value: Any) -> Any:
     return value
 
 
-@dataclass(frozen=True)
-class Settled:
-    """A call that has learnt its constants from the data: the function, and its other arguments."""
-
-    function: str | Callable[..., Any]
-    constants: tuple[Any, ...] = ()
-    operands: int = 1
-
-
-def _learn_qcut(weights: Floats, column: Column, groups: int = 4, labels: Any = None) -> Settled:
-    count = require_count("qcut's number of groups", groups, 2, 100)
-    shares = np.arange(1, count) / count
-    points = np.quantile(numbers(column), shares, weights=weights, method="inverted_cdf")
-    if (np.diff(points, append=numbers(column).max()) <= 0).any():
-        raise SvymiError(
-            f"{column.name!r} has too many equal values for {count} groups: the cut points would "
-            f"be {listing(points)}.",
-            "Ask for fewer groups, or use cut.",
-        )
-    names = [f"Q{number + 1}" for number in range(count)] if labels is None else list(labels)
-    return Settled("cut", ([-np.inf, *points.tolist(), np.inf], names, True))
-
-
-def _learn_scale(weights: Floats, column: Column, mean: Any = None, sd: Any = None) -> Settled:
-    values = numbers(column)
-    if mean is None:
-        mean = np.average(values, 0, weights)
-    if sd is None:
-        sd = np.sqrt(np.average((values - mean) ** 2, 0, weights))
-    return Settled("scale", (np.asarray(mean).tolist(), np.asarray(sd).tolist()))
-
-
-def _learn_standardize(
-    weights: Floats, column: Column, center: bool = True, rescale: bool = True, ddof: int = 0
-) -> Settled:
-    """As patsy's, which has no weights."""
-    values = numbers(column)
-    mean, sd = values.mean(axis=0) if center else 0, values.std(axis=0, ddof=ddof) if rescale else 1
-    return _learn_scale(weights, column, mean, sd)
-
-
-def _learn_rcs(weights: Floats, column: Column, knots: Any = 4) -> Settled:
-    places = harrell_knots(numbers(column), int(knots)) if isinstance(knots, Real) else knots
-    return Settled("rcs", (np.asarray(places, dtype=float).tolist(),))
-
-
-def _learn_patsy(name: str, weights: Floats, *arguments: Any, **options: Any) -> Settled:
-    data = [numbers(each) for each in arguments if isinstance(each, Column)]
-    basis = PatsySpline(name, data, list(arguments[len(data) :]), options)
-    return Settled(partial(_patsy_basis, basis), operands=len(data))
-
-
-def _patsy_basis(basis: PatsySpline, *columns: Column) -> Column:
-    known = ~missing(*columns)
-    found = basis(*(numbers(column)[known] for column in columns))
-    values = np.full((len(known), found.shape[1]), np.nan)
-    values[known] = found
-    return Column("", values)
-
-
 MATHEMATICS = "abs ceil exp expm1 floor log log2 log10 log1p maximum minimum sqrt"
-CONTRASTS = "ContrastMatrix Diff Helmert Poly Sum Treatment"
 NUMPY = (
     "array asarray around average column_stack digitize interp isin linspace arange max mean "
     "median min nan_to_num percentile quantile select std sum var"
@@ -288,7 +235,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: partial(elementwise, getattr(np, name)) for name in MATHEMATICS.split()},
     **{f"np.{n}": partial(elementwise, f) for n, f in vars(np).items() if isinstance(f, np.ufunc)},
     **{f"np.{name}": partial(through_pandas, getattr(np, name)) for name in NUMPY.split()},
-    **{name: getattr(patsy.builtins, name) for name in CONTRASTS.split()},
+    **{kind.__name__: kind for kind in (ContrastMatrix, Diff, Helmert, Poly, Sum, Treatment)},
     **{kind.__name__: kind for kind in (bool, float, int, list, range, str)},
     "np.where": where,
     "np.clip": clipped,
@@ -319,15 +266,6 @@ METHODS: dict[str, Callable[..., Any]] = {
     "clip": clipped,
     "round": rounded,
     "abs": FUNCTIONS["abs"],
-}
-# These take constants from the data, once for all imputations. Each gets the rows' weights first.
-LEARNERS: dict[str, Callable[..., Settled]] = {
-    "qcut": _learn_qcut,
-    "scale": _learn_scale,
-    "rcs": _learn_rcs,
-    "standardize": _learn_standardize,
-    "center": partial(_learn_standardize, rescale=False),
-    **{name: partial(_learn_patsy, name) for name in ("bs", "cc", "cr", "te")},
 }
 # These have a value even where their column is missing.
 ABOUT_MISSINGNESS = ("isna", "isnull", "notna", "notnull", "fillna", "np.isnan")

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 from typing import Any
 
@@ -60,6 +60,13 @@ def missing(*operands: Any) -> Mask:
 
 def elementwise(function: np.ufunc, *operands: Any) -> Any:
     """A NumPy function in double precision, so that no integer overflows."""
+    if function in (np.minimum, np.maximum) and len(operands) > 2:
+        return reduce(partial(elementwise, function), operands)
+    # NumPy would write its result into one operand too many.
+    if len(operands) != function.nin:
+        raise SvymiError(
+            f"{function.__name__}() takes {function.nin} argument(s); got {len(operands)}."
+        )
     if not any(isinstance(operand, Column) for operand in operands):
         return function(*operands).tolist()
     result = function(*map(numbers, operands))
@@ -73,7 +80,7 @@ def elementwise(function: np.ufunc, *operands: Any) -> Any:
 def truth(value: Any) -> Floats:
     """1, 0 or NaN in each row."""
     values = np.asarray(numbers(value), dtype=float)
-    if ((values != 0) & (values != 1) & ~np.isnan(values)).any():
+    if values.ndim > 1 or ((values != 0) & (values != 1) & ~np.isnan(values)).any():
         raise SvymiError("It must be true or false in each row.", "Compare it with a value.")
     return values
 
@@ -85,9 +92,8 @@ def negation(value: Any) -> Column:
 def conjunction(*parts: Any) -> Column:
     """False if any part is false; otherwise unknown if any part is."""
     values = list(map(truth, parts))
-    return Column.of_truth(
-        "", np.where(reduce(np.fmin, values) == 0, 0, reduce(np.add, values) * 0 + 1)
-    )
+    any_false, any_unknown = reduce(np.fmin, values) == 0, np.isnan(reduce(np.add, values))
+    return Column.of_truth("", ~any_false, any_unknown & ~any_false)
 
 
 def disjunction(*parts: Any) -> Column:
@@ -133,7 +139,10 @@ def in_precision_of(value: Any, other: Any) -> Any:
 def _one_column(left: Any, right: Any) -> Column:
     if not (isinstance(left, Column) or isinstance(right, Column)):
         raise SvymiError(f"It compares {left!r} with {right!r}, and neither is a column.")
-    return left if isinstance(left, Column) else right
+    column: Column = left if isinstance(left, Column) else right
+    if column.values.ndim > 1:
+        raise SvymiError("A spline has several columns, so it can only be a term of a formula.")
+    return column
 
 
 def _same(first: Column, second: Column) -> Mask:

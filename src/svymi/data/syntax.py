@@ -12,7 +12,8 @@ import numpy as np
 
 from svymi.data.caller import caller_variables
 from svymi.data.frames import require_columns
-from svymi.data.functions import CONSTANTS, FUNCTIONS, LEARNERS, METHODS, through_pandas
+from svymi.data.functions import CONSTANTS, FUNCTIONS, METHODS, through_pandas
+from svymi.data.learners import LEARNERS
 from svymi.errors import SvymiError
 
 TOKEN = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`([^`]*)`|@(\w+)|([&|])""")

@@ -17,7 +17,7 @@ from svymi.data.survival import SurvivalOutcome
 from svymi.engine.domains import Domains, MissingValuesError
 from svymi.engine.held_terms import HeldTerms, follows_specification
 from svymi.engine.sample import ImputedSample
-from svymi.engine.substantive import SubstantiveModel, is_grouping
+from svymi.engine.substantive import SubstantiveModel, is_grouping, may_have_gaps
 from svymi.errors import listing
 from svymi.estimators.contract import Estimator
 
@@ -81,18 +81,18 @@ def unsuited(
         sample.data, [estimator], by, conditions, sample.margin_columns, with_optional=False
     )
     domains = Domains.of(sample.counted_rows, estimator.columns, by, where)
-    domains = replace(domains, optional=tuple(estimator.declared.optional))
+    domains = replace(domains, optional=may_have_gaps(estimator))
     try:
         parts = domains.partition(0, sample.indexed.weights)
     except MissingValuesError:
         if not (gaps := left_out(sample, model.columns)):
             raise
-        everyone = _Check(sample, [np.flatnonzero(sample.data.counted)])
+        everyone = _CongenialityCheck(sample, [np.flatnonzero(sample.data.counted)])
         columns = frozenset([*gaps, *everyone.that_matter(model.columns)])
         return [Shortcoming(f"impute had left out {listing(gaps)}", columns)]
-    check = _Check(sample, [rows for rows in parts if len(rows)])
+    check = _CongenialityCheck(sample, [rows for rows in parts if len(rows)])
     found = [*check.absent_predictors(model.columns)]
-    for name in domains.optional:
+    for name in estimator.declared.optional:
         found += check.absent_predictors([*sample.data.sources([name]), *model.columns])
     for formula in model.formulas:
         found += check.absent_hazard(formula)
@@ -100,7 +100,7 @@ def unsuited(
     return found
 
 
-class _Check:
+class _CongenialityCheck:
     """Judges the imputations in some domains, each given by the positions of its rows."""
 
     def __init__(self, sample: ImputedSample, domains: Sequence[Ints]) -> None:

@@ -4,16 +4,16 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from svymi.data.completed import CompletedData
 from svymi.data.derived import assign
-from svymi.data.expressions import Expression
 from svymi.data.formulas import Formula
 from svymi.data.frames import UnknownColumnError
 from svymi.data.universe import universe_rows
 from svymi.design.contract import SurveyDesign
-from svymi.engine.written_out import written_out
+from svymi.engine.written_out import WrittenOut
 from svymi.errors import listing, suggestion
 from svymi.imputation.specification import Domains, Specification, as_groups, several
 
@@ -27,22 +27,21 @@ def declare(
     derived: Mapping[str, Any] | None = None,
 ) -> Specification:
     """The specification with them, and with any derived variables written out in their sources."""
-    known = [*frame.columns, *(derived or ())]
-    definitions: dict[str, Expression] = {}
+    data = CompletedData(frame, 1, np.ones(len(frame), dtype=bool))
     if derived:
         weights = design.index(frame).weights
         data = CompletedData(frame, 1, universe_rows(frame, weights, specification.where))
         for name, how in derived.items():
             data = assign(data, weights, name, how)
-        definitions = written_out(data)
+    written_out = WrittenOut(data)
     groupings = [
-        tuple(group.substitute(definitions) for group in as_groups(names, known, "domains"))
+        tuple(map(written_out.factor, as_groups(names, data.names, "domains")))
         for names in several(domains)
     ]
     formulas = []
     for text in several(analyses):
-        if formula := _known_part(text, known):
-            formulas.append(formula.substitute(definitions))
+        if formula := _known_part(text, data.names):
+            formulas.append(written_out.formula(formula))
     return specification.planning(formulas, groupings)
 
 

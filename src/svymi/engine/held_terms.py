@@ -28,7 +28,7 @@ ROUNDING = 1e-6
 
 def follows_specification(record: ImputationRecord, name: str) -> bool:
     """After a redraw, the columns that kept their imputations lack the terms that it added."""
-    return not record.redrawn or name in record.redrawn.partition(", for this")[0].split(", ")
+    return not record.redrawn or name in record.redrawn_columns
 
 
 class HeldTerms:

@@ -31,7 +31,7 @@ def redrawn_for(
 ) -> ImputedSample:
     """The sample with some columns drawn again, by models that hold the analysis."""
     reason = _in_words(shortcomings)
-    kept_empty = _filled_by_derivation(sample, model)
+    kept_empty = _filled_by_the_analysis(sample, model)
     incomplete = set(left_out(sample, model.columns)) - kept_empty
     wanted = incomplete.union(*(each.columns for each in shortcomings)) - kept_empty
     if not wanted:
@@ -43,7 +43,7 @@ def redrawn_for(
         drawn, record = _remembered(sample, model, specification, columns, kept_empty)
     except SvymiError as error:
         raise _explained(error, reason, can_go_on=not incomplete) from error
-    names = record.redrawn
+    names = ", ".join(record.redrawn_columns)
     return replace(
         sample,
         data=_with_derived(drawn, sample.data),
@@ -128,7 +128,7 @@ def _draw(
     (drawn,), record = redraw(start, sample.indexed, sample.record, specification, columns)
     stored = {name: variable for name, variable in drawn.stored.items() if name not in empty}
     names = tuple(name for name in stored if stored[name] is not data.stored.get(name))
-    record = replace(record, redrawn=", ".join(names))
+    record = replace(record, redrawn_columns=names)
     if empty:
         record = replace(
             record,
@@ -147,18 +147,20 @@ def _without(
     return replace(specification, columns=columns, analyses=(), domains=earlier.domains)
 
 
-def _filled_by_derivation(sample: ImputedSample, model: SubstantiveModel) -> set[str]:
-    """Left-out columns whose gaps a derived variable fills, as `x.fillna(0)` does.
+def _filled_by_the_analysis(sample: ImputedSample, model: SubstantiveModel) -> set[str]:
+    """Left-out columns whose gaps a term fills, as `x.fillna(0)` does.
 
-    To impute them would change what that variable means.
+    To impute them would change what that term means.
     """
     data, found = sample.data, set()
-    for name in model.derived:
-        has_value = ~np.isnan(data.variable(name).values(0)) & data.counted
-        for source in left_out(sample, [name]):
-            gaps = np.isnan(data.variable(source).values(0)) & data.counted
-            if has_value[gaps].all():
-                found.add(source)
+    for factor in model.factors:
+        if factor.asks_missingness or factor.uses_callers_code:
+            for name in left_out(sample, factor.columns):
+                gaps = np.isnan(data.variable(name).values(0)) & data.counted
+                columns = {each: data.column(each, 0) for each in factor.columns}
+                values = sample.counted_rows.learn(factor).evaluate(columns).values
+                if not np.isnan(values[gaps]).any():
+                    found.add(name)
     return found
 
 
@@ -248,25 +250,19 @@ def _tied_to(
 ) -> set[str]:
     """With the columns that cannot keep their imputations while these change.
 
-    Those are the ones whose rules name them, the ones that they are computed from, and the ones
-    that nearly repeat them.
+    Those are the ones that a rule joins to them, and the ones that nearly repeat them.
     """
-    known, tied = sample.data.names, set(columns)
-    named_by_rule = {
-        name: {
-            column
-            for text in rule.expressions
-            for column in Expression.parse(text, known, borrow=False).columns
-        }
-        for name, rule in specification.rules.items()
-    }
-    while True:
-        more = set().union(*(sample.record.partners.get(name, ()) for name in tied))
-        for name, named in named_by_rule.items():
-            if named & tied:
-                more.add(name)
-            if name in tied and specification.rule(name).equals:
-                more |= named
-        if more <= tied:
-            return tied
+
+    def is_incomplete(name: str) -> bool:
+        return bool(np.isnan(sample.data.variable(name).observed()[sample.data.counted]).any())
+
+    links = [{name, *partners} for name, partners in sample.record.partners.items()]
+    for name, rule in specification.rules.items():
+        for text in rule.expressions:
+            named = Expression.parse(text, sample.data.names, borrow=False).columns
+            # A complete column, such as age, joins nothing: it has no imputations to change.
+            links.append({name, *filter(is_incomplete, named)})
+    tied = set(columns)
+    while more := set().union(*(link for link in links if link & tied)) - tied:
         tied |= more
+    return tied

@@ -11,7 +11,8 @@ from svymi.data.completed import CompletedData
 from svymi.data.expressions import Expression
 from svymi.data.formulas import Formula
 from svymi.data.frames import Names, require_columns
-from svymi.engine.written_out import written_out
+from svymi.data.survival import SurvivalOutcome
+from svymi.engine.written_out import WrittenOut
 from svymi.estimators.contract import Estimator
 from svymi.imputation.models.outline import has_few_values
 from svymi.imputation.specification import Grouping, Specification, as_groups
@@ -66,12 +67,12 @@ class SubstantiveModel:
                     formula = formula.crossed([*groups, *compared])
                 absent = [(Expression.of_column(n),) for n in others if n not in formula.columns]
                 formulas.append(formula.with_terms([*formula.terms, *absent]))
-        definitions = written_out(data)
+        written_out = WrittenOut(data)
         named = {name for each in (*formulas, *groups) for name in each.columns}
         return cls(
-            tuple(formula.substitute(definitions) for formula in formulas),
-            tuple({group.source: group.substitute(definitions) for group in groups}.values()),
-            frozenset(named & definitions.keys()),
+            tuple(map(written_out.formula, formulas)),
+            tuple({group.source: written_out.factor(group) for group in groups}.values()),
+            frozenset(named & written_out.definitions.keys()),
         )
 
     @property
@@ -80,16 +81,18 @@ class SubstantiveModel:
         return list(dict.fromkeys(name for each in parts for name in each.columns))
 
     @property
+    def factors(self) -> list[Expression]:
+        """The groups and the formulas' factors, and the outcomes but a survival time."""
+        outcomes = (f.outcome for f in self.formulas if not SurvivalOutcome.of(f.outcome))
+        return [*self.groups, *outcomes, *(each for f in self.formulas for each in f.factors)]
+
+    @property
     def identity(self) -> Hashable:
         """Equal for two models only if they are written alike and call the same functions."""
-        factors = [
-            *self.groups,
-            *(f for each in self.formulas for f in (each.outcome, *each.factors)),
-        ]
         return (
             tuple(formula.source for formula in self.formulas),
             tuple(group.source for group in self.groups),
-            tuple(function for factor in factors for function in factor.callers_functions),
+            tuple(function for factor in self.factors for function in factor.callers_functions),
         )
 
     def added_to(self, specification: Specification) -> Specification:
@@ -101,6 +104,16 @@ def is_grouping(data: CompletedData, name: str) -> bool:
     variable = data.variable(name)
     values = variable.observed()[data.counted]
     return not variable.column.is_numeric or has_few_values(values[~np.isnan(values)])
+
+
+def may_have_gaps(estimator: Estimator) -> tuple[str, ...]:
+    """The columns that it may not use, or whose gaps it fills, as `x.fillna(0)` does."""
+    traits = estimator.declared
+    parts = [*filter(None, [traits.outcome]), *traits.groups]
+    parts += traits.model.factors if traits.model else ()
+    named = {name for part in parts for name in part.columns}
+    needed = {name for part in parts for name in part.needed_columns}
+    return (*traits.optional, *sorted(named - needed))
 
 
 def _formulas(estimator: Estimator, with_optional: bool) -> Iterator[Formula]:
