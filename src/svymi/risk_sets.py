@@ -76,7 +76,7 @@ class RiskSets:
     def _sums_by(self, numbers: Ints, weights: Floats, matrix: Floats | None) -> Floats:
         count, size = len(self.times) + 1, len(numbers)
         if matrix is None:
-            return np.bincount(numbers, weights, count)
+            return np.bincount(numbers, weights, count).astype(float, copy=False)
         return sparse.csc_array((weights, numbers, np.arange(size + 1)), (count, size)) @ matrix
 
 

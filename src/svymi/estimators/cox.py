@@ -47,7 +47,9 @@ def cox(
     if solution is None or np.trace(solution.first_covariance) > 1 / least:
         basis = _varying_in_risk_sets(basis, sets, shares, least)
         solution = maximum(basis, None)
-    return solution and Fit(solution, population, basis.to_coefficients, basis.undetermined)
+    if solution is None:
+        return None
+    return Fit(solution, population, basis.to_coefficients, basis.undetermined)
 
 
 def _curvature(

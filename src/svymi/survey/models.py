@@ -58,13 +58,8 @@ class Models(SurveyBase):
             >>> list(svymi.simulated.survey().glm("diabetes ~ bmi", "binomial").params.index)
             ['Intercept', 'bmi']
         """
-        return self.estimate(
-            regression(self._formula(formula), family, offset, exposure),
-            by=by,
-            where=where,
-            strict=strict,
-            engine=engine,
-        )
+        model = regression(self._formula(formula), family, offset, exposure)
+        return self.estimate(model, by=by, where=where, strict=strict, engine=engine)
 
     def margins(
         self,
@@ -107,27 +102,9 @@ class Models(SurveyBase):
             >>> list(risks.params.index)
             [40, 60]
         """
-        names = as_names(over, "over")
-        values = (
-            at if isinstance(at, Mapping) else dict.fromkeys(names, at) if at is not None else {}
-        )
-        if (
-            not names
-            or not values.keys() <= {*names}
-            or (len(names) > 1 and values and values is not at)
-        ):
-            raise SvymiError(
-                "over names one or more predictors, and with several, at is a mapping such as "
-                "{'age': [40, 60]}."
-            )
-        model = regression(self._formula(formula), family)
-        return self.estimate(
-            Margins(model, {name: values.get(name) for name in names}),
-            by=by,
-            where=where,
-            strict=strict,
-            engine=engine,
-        )
+        values = _values_by_predictor(as_names(over, "over"), at)
+        margins = Margins(regression(self._formula(formula), family), values)
+        return self.estimate(margins, by=by, where=where, strict=strict, engine=engine)
 
     def cox(
         self,
@@ -164,12 +141,8 @@ class Models(SurveyBase):
             >>> list(model.params.index)
             ['age']
         """
-        return self.estimate(
-            Cox.of(self._formula(formula), as_names(strata, "strata"), ties),
-            by=by,
-            where=where,
-            strict=strict,
-        )
+        model = Cox.of(self._formula(formula), as_names(strata, "strata"), ties)
+        return self.estimate(model, by=by, where=where, strict=strict)
 
     def survival(
         self,
@@ -208,12 +181,8 @@ class Models(SurveyBase):
                 "Make one with assign, and pass it as by=.",
             )
         groups = as_names(parsed.predictors + as_names(by, "by"), "by")
-        return self._result(
-            pipeline.estimate(
-                self._sample, Request(KaplanMeier.of(parsed, at), groups, where, strict)
-            ),
-            SurvivalCurves,
-        )
+        request = Request(KaplanMeier.of(parsed, at), groups, where, strict)
+        return self._result(pipeline.estimate(self._sample, request), SurvivalCurves)
 
     def apply(
         self,
@@ -280,23 +249,27 @@ class Models(SurveyBase):
         return Formula.parse(text, self._sample.data.names)
 
     def _left_out(self, strict: bool | None) -> list[str]:
-        """The columns that a function may not use unannounced, since the imputation model lacks
-        them.
-        """
+        """The columns that the imputation model lacks, which a function must name to use."""
         sample, origin = self._sample, self._sample.origin
-        if (
-            isinstance(origin, ExternalImputations)
-            or not origin.models
-            or not pipeline.is_strict(sample, strict)
-        ):
+        if isinstance(origin, ExternalImputations) or not origin.models:
             return []
-        known = {
-            *origin.specification.columns,
-            *origin.specification.clusters,
-            *sample.design_columns,
-        }
-        sources = (
-            (name, sample.data.stored[name].sources if name in sample.data.stored else {name})
-            for name in sample.data.names
+        if not pipeline.is_strict(sample, strict):
+            return []
+        specification, stored = origin.specification, sample.data.stored
+        known = {*specification.columns, *specification.clusters, *sample.design_columns}
+        sources = {name: variable.sources for name, variable in stored.items()}
+        return [name for name in sample.data.names if not known >= sources.get(name, {name})]
+
+
+def _values_by_predictor(names: Sequence[str], at: Any) -> dict[str, Any]:
+    """None stands for all the values that occur."""
+    if at is None:
+        at = {}
+    elif len(names) == 1 and not isinstance(at, Mapping):
+        at = {names[0]: at}
+    if not (names and isinstance(at, Mapping) and at.keys() <= {*names}):
+        raise SvymiError(
+            "over names one or more predictors, and with several, at is a mapping such as "
+            "{'age': [40, 60]}."
         )
-        return [name for name, own in sources if not known.issuperset(own)]
+    return {name: at.get(name) for name in names}
