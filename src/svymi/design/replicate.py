@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from numbers import Real
@@ -10,6 +10,7 @@ from string import digits
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import lapack
 
 from svymi.arrays import Floats, Ints
 from svymi.data.columns import read_numbers
@@ -23,6 +24,8 @@ METHODS = ("brr", "fay", "jk1", "jkn", "bootstrap", "sdr", "other")
 # Rounding and calibration make the replicate factors of one PSU differ by up to about this.
 FACTORS_ALIKE = 0.05
 ROWS_TO_JUDGE_THE_METHOD = 2000
+# Rows × replicates × estimates: about a second's work for a regression.
+CELLS_AT_ONCE = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -237,24 +240,21 @@ class ReplicateDomain:
     def _original(self, step: int) -> Floats:
         return self._sample.original.replicates.take(self.rows[::step], axis=0)
 
-    def _replicates(self) -> Floats:
-        # Gathered for each use: kept for every domain, they would double the design's memory.
-        return self._sample.replicates.take(self.rows, axis=0)
+    @property
+    def refits(self) -> int:
+        """The number of other sets of weights for which `deviations` needs the estimates."""
+        return len(self._sample.multipliers)
 
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
-        if estimate.replicate is None:
-            results = np.array(
-                [
-                    estimator(weights).values if weights.any() else np.nan * estimate.values
-                    for weights in self._replicates().T
-                ]
-            )
-            centre = estimate.values
-        else:
-            results = estimate.replicate(self._replicates())
-            centre = (
-                estimate.replicate(self.weights[:, None])[0] if estimate.invert else estimate.values
-            )
+        results = np.vstack(
+            [
+                _under_each(weight_sets, estimate, estimator)
+                for weight_sets in self._weight_sets(len(estimate.values))
+            ]
+        )
+        centre = estimate.values
+        if estimate.invert and estimate.replicate:
+            centre = estimate.replicate(self.weights[:, None])[0]
         if not self._sample.design.mse:
             centre = results[self._sample.multipliers > 0].mean(axis=0)
         return results - centre
@@ -262,11 +262,35 @@ class ReplicateDomain:
     def covariance(self, deviations: Floats) -> Floats:
         return (deviations.T * self._sample.multipliers) @ deviations
 
+    def _weight_sets(self, estimates: int) -> Iterator[Floats]:
+        """The domain's replicate weights: all at once, unless that would be a long silence."""
+        # They are gathered for each use: kept for every domain, they would double the memory.
+        replicates = self._sample.replicates
+        if len(self.rows) < len(replicates):
+            replicates = replicates.take(self.rows, axis=0)
+        at_once = max(CELLS_AT_ONCE // (len(self.rows) * max(estimates, 1)), 1)
+        return (replicates[:, start : start + at_once] for start in range(0, self.refits, at_once))
+
+
+def _under_each(weight_sets: Floats, estimate: Estimate, estimator: Weighted) -> Floats:
+    """A row of estimates for each column of weights, by the estimate's shortcut where it serves."""
+    if estimate.replicate is None:
+        results = np.full((weight_sets.shape[1], len(estimate.values)), np.nan)
+    else:
+        results = np.array(estimate.replicate(weight_sets), dtype=float)
+        if estimate.invert:  # These are the results of a proxy, which the estimator does not give.
+            return results
+    for unsolved in np.flatnonzero(np.isnan(results).all(axis=1)):
+        weights = weight_sets[:, unsolved].copy()
+        if weights.any():
+            results[unsolved] = estimator(weights).values
+    return results
+
 
 def _rank(replicates: Floats) -> int:
+    """By Cholesky's method with pivoting."""
     rows, columns = replicates.shape
-    spread = np.linalg.eigvalsh(
-        replicates @ replicates.T if rows < columns else replicates.T @ replicates
-    )
+    products = replicates @ replicates.T if rows < columns else replicates.T @ replicates
     # Published weights are rounded, which must not pass for further dimensions.
-    return int(np.count_nonzero(spread > 1e-12 * spread[-1]))
+    _, _, rank, _ = lapack.dpstrf(products, tol=1e-10 * products.diagonal().max())
+    return int(rank)

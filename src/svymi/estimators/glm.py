@@ -1,10 +1,8 @@
 """Generalised linear models with statsmodels' families and links."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from operator import imul
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,138 +14,35 @@ from svymi.data.operators import numbers
 from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Traits
-from svymi.estimators.newton import Basis, Curvature, Fit, Solution, maximise
+from svymi.estimators.links import link_name, means_of, possible_outcomes, slopes_of
+from svymi.estimators.newton import Fit
 from svymi.estimators.outcomes import outcome_values
 from svymi.estimators.regression import Regression
+from svymi.estimators.replicate_fits import replicate_coefficients
+from svymi.estimators.scoring import fisher_scoring
 
-PILOT_FROM_ROWS, PILOT_STEP = 100_000, 23
 EVENT_LABELS = ("yes", "true", "y")
-
-
-def link_name(family: families.Family) -> str:
-    """By name, since statsmodels has each link under two, and its probit is a kind of logit."""
-    return type(family.link).__name__.lower()
-
-
-def possible_outcomes(family: families.Family) -> tuple[float, float]:
-    """The least and greatest outcome that the family allows."""
-    if isinstance(family, families.Binomial):
-        return 0, 1
-    if isinstance(family, families.Gamma | families.InverseGaussian):
-        return np.finfo(float).tiny, np.inf
-    return (-np.inf if isinstance(family, families.Gaussian) else 0), np.inf
 
 
 def glm(
     outcome: Floats, matrix: Floats, offset: Floats, weights: Floats, family: families.Family
 ) -> Fit | None:
     """The weighted fit. Its influence values use the expected information, as R's do."""
-    population = weights.sum()
-    basis = Basis.of(matrix, weights / population)
-    solution = fit_glm(outcome, basis.matrix, offset, weights / population, family)
-    return solution and Fit(solution, population, basis.to_coefficients, basis.undetermined)
-
-
-def fit_glm(
-    outcome: Floats, matrix: Floats, offset: Floats, shares: Floats, family: families.Family
-) -> Solution | None:
-    """Fisher scoring on a matrix that is orthonormal under `shares`, which total 1."""
-    lowest, highest = possible_outcomes(family)
-    average = shares @ outcome
-    if not lowest < average < highest:
-        average = np.clip(average, 0.01, 0.99)
-    unit = float(shares @ outcome**2 / family.variance(np.array([average]))[0])
-
-    def model(parameters: Floats) -> Curvature | None:
-        means, working, pearson = np.empty(len(outcome)), np.empty(len(outcome)), 0.0
-        gradient, information = np.zeros(len(parameters)), np.zeros((len(parameters),) * 2)
-        for rows in blocks(len(outcome)):
-            x, share = matrix[rows].T, shares[rows]
-            predictor = parameters @ x + offset[rows]
-            means[rows] = fitted = family.link.inverse(predictor)
-            if not lowest <= fitted.min() <= fitted.max() <= highest:
-                return None
-            slope, precision = family.link.inverse_deriv(predictor), 1 / family.variance(fitted)
-            residuals = outcome[rows] - fitted
-            working[rows] = residuals * slope * precision
-            gradient += x @ (share * working[rows])
-            information += (x * (share * slope * slope * precision)) @ x.T
-            pearson += share @ (residuals * residuals * precision)
-        if not np.isfinite(information.sum() + pearson):
-            return None
-        return Curvature(
-            cache(lambda: -family.deviance(outcome, means, var_weights=shares) / 2),
-            gradient,
-            information,
-            lambda left: imul(left @ matrix.T, working),
-            # An exact fit has no dispersion, so rounding error in the outcome sets a floor.
-            1.0 if highest == 1 else max(abs(pearson), 1e-10 * unit) or 1.0,
-        )
-
-    if not matrix.shape[1]:
-        return None
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        start = _pilot_fit(outcome, matrix, offset, shares, family)
-        if start is not None and (solution := maximise(model, start)):
-            return solution
-        level = family.link(np.array([average]))[0] - shares @ offset
-        start = level * (shares @ matrix)
-        if highest == 1 and not isinstance(family.link, families.links.Logit):
-            relaxed = maximise(
-                partial(_unbounded_binomial, outcome, matrix, offset, shares, family.link), start
-            )
-            start = start if relaxed is None else relaxed.parameters
-        return maximise(model, start)
-
-
-def _unbounded_binomial(
-    outcome: Floats,
-    matrix: Floats,
-    offset: Floats,
-    shares: Floats,
-    link: families.links.Link,
-    parameters: Floats,
-) -> Curvature | None:
-    """The binomial likelihood, letting an event's risk pass 1 and a non-event's pass 0.
-
-    Under a log or identity link, Fisher scoring stalls at those limits on its way to a maximum
-    that lies inside them.
-    """
-    predictor = matrix @ parameters + offset
-    risks, slope = link.inverse(predictor), link.inverse_deriv(predictor)
-    events, others = np.where(outcome > 0, risks, 1), np.where(outcome < 1, 1 - risks, 1)
-    if not min(events.min(), others.min()) > 0:
-        return None
-    score = outcome / events - (1 - outcome) / others
-    bend = slope**2 * (
-        outcome / events**2 + (1 - outcome) / others**2
-    ) - score * link.inverse_deriv2(predictor)
-    return Curvature(
-        lambda: shares @ (outcome * np.log(events) + (1 - outcome) * np.log(others)),
-        (shares * score * slope) @ matrix,
-        (matrix.T * (shares * bend)) @ matrix,
-        lambda left: left @ matrix.T * (score * slope),
+    fit = fisher_scoring(outcome, matrix, offset, weights, family)
+    if fit is None or fit.is_separated:
+        return fit
+    return replace(
+        fit, replicate=partial(replicate_coefficients, outcome, matrix, offset, family, fit)
     )
-
-
-def _pilot_fit(
-    outcome: Floats, matrix: Floats, offset: Floats, shares: Floats, family: families.Family
-) -> Floats | None:
-    """A start that saves steps on a large file: the fit to a part, if that is well determined."""
-    part = slice(None, None, PILOT_STEP)
-    if len(outcome) < PILOT_FROM_ROWS or not shares[part].sum() > 0:
-        return None
-    arrays = (outcome[part], np.asfortranarray(matrix[part]), offset[part])
-    pilot = fit_glm(*arrays, shares[part] / shares[part].sum(), family)
-    if pilot is None or pilot.diverging(np.eye(matrix.shape[1])).any():
-        return None
-    return pilot.parameters if np.linalg.cond(pilot.curvature.covariance) < 1e3 else None
 
 
 @dataclass(frozen=True, eq=False)
 class GLM(Regression):
-    """`offset` names a column that is added to the linear predictor; `exposure`, one whose
-    log is.
+    """A regression with one of statsmodels' families.
+
+    Attributes:
+        offset: A column that is added to the linear predictor.
+        exposure: A column whose logarithm is added to it.
     """
 
     family: families.Family = field(default_factory=families.Gaussian)
@@ -172,12 +67,12 @@ class GLM(Regression):
     @property
     def traits(self) -> Traits:
         name, labels, link = self.outcome.name, self.outcome.labels, link_name(self.family)
-        binomial = isinstance(self.family, families.Binomial)
-        scope = [("Outcome", f"{name} = 1")] * binomial
+        scope = []
         if labels and self.event is not None:
-            scope = [
-                ("Outcome", f"{name} = {labels[self.event]} (against {labels[1 - self.event]})")
-            ]
+            event, other = labels[self.event], labels[1 - self.event]
+            scope = [("Outcome", f"{name} = {event} (against {other})")]
+        elif isinstance(self.family, families.Binomial):
+            scope = [("Outcome", f"{name} = 1")]
         return replace(
             super().traits,
             title=f"{type(self.family).__name__} regression, {link} link: {self.formula.text}",
@@ -194,17 +89,14 @@ class GLM(Regression):
             ("Poisson", "log"): "Poisson",
             ("NegativeBinomial", "log"): "negative binomial",
         }
-        return (
-            f"{usual[family, link]} regression"
-            if (family, link) in usual
-            else f"a generalised linear model ({family} family, {link} link)"
-        )
+        if (family, link) in usual:
+            return f"{usual[family, link]} regression"
+        return f"a generalised linear model ({family} family, {link} link)"
 
     @property
     def not_converged(self) -> str:
-        if isinstance(self.family, families.Binomial) and not isinstance(
-            self.family.link, families.links.Logit
-        ):
+        bounded_link = isinstance(self.family.link, families.links.Logit)
+        if isinstance(self.family, families.Binomial) and not bounded_link:
             return (
                 "the model would give some rows a risk outside 0 to 1; for risk ratios, use "
                 "family='poisson' or margins"
@@ -230,10 +122,8 @@ class GLM(Regression):
         return bound
 
     def response(self, rows: CompletedRows) -> tuple[Floats, Floats]:
-        values, (lowest, highest) = (
-            outcome_values(self.outcome, rows),
-            possible_outcomes(self.family),
-        )
+        values = outcome_values(self.outcome, rows)
+        lowest, highest = possible_outcomes(self.family)
         if self.event is not None:
             values = (values == self.event).astype(float)
         elif values.min() < lowest or values.max() > highest:
@@ -273,7 +163,10 @@ class GLM(Regression):
         self, response: tuple[Floats, Floats], matrix: Floats, coefficients: Floats, shares: Floats
     ) -> tuple[Floats, Floats]:
         """Each row's mean, and the gradient of their average with respect to the coefficients."""
-        predictor, link = matrix @ coefficients + response[1], self.family.link
-        return link.inverse(predictor)[:, None], (shares * link.inverse_deriv(predictor))[
-            None
-        ] @ matrix
+        offset = response[1]
+        means, gradient = np.empty(len(matrix)), np.zeros(len(coefficients))
+        for rows in blocks(len(matrix)):
+            predictor = matrix[rows] @ coefficients + offset[rows]
+            means[rows] = fitted = means_of(self.family, predictor)
+            gradient += (shares[rows] * slopes_of(self.family, predictor, fitted)) @ matrix[rows]
+        return means[:, None], gradient[None]

@@ -1,7 +1,7 @@
 """Weighted maximum likelihood, and telling which coefficients the data do not determine."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -24,6 +24,7 @@ class Curvature:
     Attributes:
         dispersion: The scale of the log-likelihood, against which convergence is judged.
         scores: Gives a matrix times each row's own unweighted score, a column for each row.
+        concave: The log-likelihood is known to be concave everywhere.
     """
 
     log_likelihood: Callable[[], float]
@@ -31,6 +32,7 @@ class Curvature:
     information: Floats
     scores: Callable[[Floats], Floats]
     dispersion: float = 1.0
+    concave: bool = False
 
     @cached_property
     def covariance(self) -> Floats:
@@ -44,8 +46,11 @@ class Curvature:
         """Twice what a Newton step should add to the log-likelihood."""
         return float(self.gradient @ self.covariance @ self.gradient)
 
-    def improves_on(self, other: "Curvature") -> bool:
-        # Near the maximum a shrinking gain shows progress, without the costly log-likelihood.
+    def improves_on(self, other: "Curvature", step: Floats) -> bool:
+        # Two signs of progress save computing the log-likelihood: a concave one that still rises
+        # at the end of the step, and a shrinking gain near the maximum.
+        if self.concave and self.gradient @ step >= 0:
+            return True
         if self.gain < other.gain < 1e-3 * other.dispersion:
             return True
         before = other.log_likelihood()
@@ -53,6 +58,23 @@ class Curvature:
 
 
 Model: TypeAlias = Callable[[Floats], Curvature | None]
+
+
+def in_basis(model: Model, to_coefficients: Floats) -> Model:
+    """The model as a function of parameters, where coefficients = to_coefficients @ parameters."""
+
+    def rotated(parameters: Floats) -> Curvature | None:
+        found = model(to_coefficients @ parameters)
+        if found is None:
+            return None
+        return replace(
+            found,
+            gradient=found.gradient @ to_coefficients,
+            information=to_coefficients.T @ found.information @ to_coefficients,
+            scores=lambda left: found.scores(left @ to_coefficients.T),
+        )
+
+    return rotated
 
 
 @dataclass(frozen=True)
@@ -87,11 +109,14 @@ class Basis:
 
 @dataclass(frozen=True)
 class Solution:
+    """Where `maximise` stopped, and the covariance at its start, by which separation is told."""
+
     parameters: Floats
     curvature: Curvature
     first_covariance: Floats
 
     def diverging(self, to_reported: Floats, margin: float = 1) -> Mask:
+        """Which of `to_reported @ parameters` are on their way to infinity."""
         last, first = (
             np.vecdot(to_reported @ covariance, to_reported)
             for covariance in (self.curvature.covariance, self.first_covariance)
@@ -106,6 +131,7 @@ class Fit:
     Attributes:
         population: The sum of the weights.
         replicate: Gives the coefficients for each column of a matrix of weights, if that is quick.
+            A row of NaN means that those weights need a fit of their own.
     """
 
     solution: Solution
@@ -126,22 +152,27 @@ class Fit:
             gradients @ self.to_coefficients @ curvature.covariance / self.population
         ).T
 
+    @property
+    def is_separated(self) -> bool:
+        """Some coefficient has no finite estimate."""
+        return bool(self.solution.diverging(self.to_coefficients).any())
+
     def notes(self, gradients: Floats) -> dict[int, str]:
         """Why some of `gradients @ coefficients` have no estimate."""
         separated = self.solution.diverging(gradients @ self.to_coefficients)
         sizes = np.abs(gradients) @ np.abs(self.undetermined)
         collinear = (np.abs(gradients @ self.undetermined) > 1e-6 * sizes).any(axis=1)
-        return dict.fromkeys(np.flatnonzero(separated).tolist(), SEPARATED) | dict.fromkeys(
-            np.flatnonzero(collinear).tolist(), COLLINEAR
-        )
+        return notes_at(separated, SEPARATED) | notes_at(collinear, COLLINEAR)
 
     def estimate(self) -> Estimate:
         values, each = self.coefficients, np.eye(len(self.to_coefficients))
         notes = self.notes(each)
         values[list(notes)] = np.nan
-        return Estimate(
-            values, self.influence(each), notes, replicate=None if notes else self.replicate
-        )
+        return Estimate(values, self.influence(each), notes, replicate=self.replicate)
+
+
+def notes_at(where: Mask, note: str) -> dict[int, str]:
+    return dict.fromkeys(np.flatnonzero(where).tolist(), note)
 
 
 def maximise(model: Model, start: Floats) -> Solution | None:
@@ -154,14 +185,13 @@ def maximise(model: Model, start: Floats) -> Solution | None:
         step, gain = current.covariance @ current.gradient, current.gain
         solution = Solution(parameters + step, current, first_covariance)
         # Under separation the steps stay long while the gain dwindles, until precision is lost.
-        separated = gain < 1e-9 * min(np.abs(step).max(), 1) ** 2 and any(
-            solution.diverging(np.eye(len(start)), margin=100)
-        )
+        flat = gain < 1e-9 * min(np.abs(step).max(), 1) ** 2
+        separated = flat and solution.diverging(np.eye(len(start)), margin=100).any()
         if separated or gain < 1e-15 * current.dispersion:
             return solution
         for halvings in range(40):
             trial = parameters + step / 2**halvings
-            if (found := model(trial)) is not None and found.improves_on(current):
+            if (found := model(trial)) is not None and found.improves_on(current, step):
                 parameters, current = trial, found
                 break
         else:

@@ -1,0 +1,150 @@
+"""Fisher scoring for a generalised linear model. `shares` are weights that total 1."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from statsmodels.genmod import families
+
+from svymi.arrays import Floats, blocks
+from svymi.estimators.links import (
+    information_factors,
+    is_canonical,
+    means_of,
+    possible_outcomes,
+    score_factors,
+)
+from svymi.estimators.newton import Basis, Curvature, Fit, in_basis, maximise
+
+# A large file starts from the fit to every 23rd row: a prime, so as not to follow a file's pattern.
+PILOT_FROM_ROWS, PILOT_STEP = 50_000, 23
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A GLM's data. Called with coefficients, it is a model for `maximise`."""
+
+    outcome: Floats
+    matrix: Floats
+    offset: Floats
+    shares: Floats
+    family: families.Family
+
+    def __call__(self, coefficients: Floats) -> Curvature | None:
+        size, family = len(coefficients), self.family
+        means, factors = np.empty(len(self.outcome)), np.empty(len(self.outcome))
+        gradient, information = np.zeros(size), np.zeros((size, size))
+        for rows in blocks(len(self.outcome)):
+            x, shares = self.matrix[rows].T, self.shares[rows]
+            predictor = coefficients @ x + self.offset[rows]
+            means[rows] = fitted = means_of(family, predictor)
+            factors[rows] = score_factors(family, self.outcome[rows], predictor, fitted)
+            gradient += x @ (shares * factors[rows])
+            information += (x * (shares * information_factors(family, predictor, fitted))) @ x.T
+        dispersion = self._dispersion(means)
+        if not np.isfinite(gradient.sum() + information.sum() + dispersion):
+            return None
+
+        def scores(left: Floats) -> Floats:
+            products = np.empty((len(left), len(factors)))
+            for rows in blocks(len(factors)):
+                np.multiply(left @ self.matrix[rows].T, factors[rows], out=products[:, rows])
+            return products
+
+        log_likelihood = cache(
+            lambda: -family.deviance(self.outcome, means, var_weights=self.shares) / 2
+        )
+        return Curvature(
+            log_likelihood, gradient, information, scores, dispersion, is_canonical(family)
+        )
+
+    @property
+    def typical_mean(self) -> Floats:
+        """The outcome's weighted mean, moved off the edge of what the family allows."""
+        lowest, highest = possible_outcomes(self.family)
+        average = self.shares @ self.outcome
+        return np.array([average if lowest < average < highest else np.clip(average, 0.01, 0.99)])
+
+    def _dispersion(self, means: Floats) -> float:
+        """Pearson's estimate. An exact fit has none, so the outcome's rounding sets a floor."""
+        if isinstance(self.family, families.Binomial):
+            return 1.0
+        variance = self.family.variance
+        pearson = self.shares @ ((self.outcome - means) ** 2 / variance(means))
+        floor = 1e-10 * (self.shares @ self.outcome**2) / variance(self.typical_mean)[0]
+        return float(max(abs(pearson), floor)) or 1.0
+
+    def unbounded_binomial(self, coefficients: Floats) -> Curvature | None:
+        """The binomial likelihood, letting an event's risk pass 1 and a non-event's pass 0.
+
+        Under a log or identity link, Fisher scoring stalls at those limits on its way to a maximum
+        that lies inside them.
+        """
+        y, matrix, shares, link = self.outcome, self.matrix, self.shares, self.family.link
+        predictor = matrix @ coefficients + self.offset
+        risks, slope = link.inverse(predictor), link.inverse_deriv(predictor)
+        events, others = np.where(y > 0, risks, 1), np.where(y < 1, 1 - risks, 1)
+        if not min(events.min(), others.min()) > 0:
+            return None
+        # The log-likelihood's first derivative in the risk, and its second with the sign changed.
+        first = y / events - (1 - y) / others
+        second = y / events**2 + (1 - y) / others**2
+        observed = second * slope**2 - first * link.inverse_deriv2(predictor)
+        return Curvature(
+            lambda: shares @ (y * np.log(events) + (1 - y) * np.log(others)),
+            (shares * first * slope) @ matrix,
+            (matrix.T * (shares * observed)) @ matrix,
+            lambda left: left @ matrix.T * (first * slope),
+        )
+
+
+def fisher_scoring(
+    outcome: Floats, matrix: Floats, offset: Floats, weights: Floats, family: families.Family
+) -> Fit | None:
+    """The weighted fit, or None if it does not converge."""
+    population = weights.sum()
+    shares = weights / population
+    with np.errstate(all="ignore"):
+        # The pilot's basis serves the whole file too, which saves two passes over it.
+        if pilot := _pilot_fit(outcome, matrix, offset, shares, family):
+            model = Likelihood(outcome, matrix, offset, shares, family)
+            solution = maximise(in_basis(model, pilot.to_coefficients), pilot.solution.parameters)
+            if solution:
+                return Fit(solution, population, pilot.to_coefficients, pilot.undetermined)
+        basis = Basis.of(matrix, shares)
+        if not basis.matrix.shape[1]:
+            return None
+        model = Likelihood(outcome, basis.matrix, offset, shares, family)
+        solution = maximise(model, _start(model))
+    return solution and Fit(solution, population, basis.to_coefficients, basis.undetermined)
+
+
+def _start(model: Likelihood) -> Floats:
+    """The parameters that give every row about the same mean, for an orthonormal matrix."""
+    family = model.family
+    level = family.link(model.typical_mean)[0] - model.shares @ model.offset
+    start = level * (model.shares @ model.matrix)
+    if isinstance(family, families.Binomial) and not isinstance(family.link, families.links.Logit):
+        relaxed = maximise(model.unbounded_binomial, start)
+        return start if relaxed is None else relaxed.parameters
+    return start
+
+
+def _pilot_fit(
+    outcome: Floats, matrix: Floats, offset: Floats, shares: Floats, family: families.Family
+) -> Fit | None:
+    """The fit to a part of a large file, if that part determines every coefficient well.
+
+    The whole file then has neither collinearity nor separation.
+    """
+    part = slice(None, None, PILOT_STEP)
+    if len(outcome) < PILOT_FROM_ROWS or not shares[part].sum() > 0:
+        return None
+    x = np.asfortranarray(matrix[part])
+    pilot = fisher_scoring(outcome[part].copy(), x, offset[part].copy(), shares[part], family)
+    if pilot is None or pilot.notes(np.eye(x.shape[1])):
+        return None
+    # Sums of products of the columns as they stand lose twice the digits of this number.
+    collinearity = np.linalg.cond(np.linalg.norm(x, axis=0)[:, None] * pilot.to_coefficients)
+    well_determined = np.linalg.cond(pilot.solution.curvature.information) < 1e3
+    return pilot if collinearity < 1e3 and well_determined else None
