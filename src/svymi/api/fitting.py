@@ -111,14 +111,16 @@ def fit(
     resamples, options = require_count("resamples", resamples, 20, 100_000), RunOptions(n_jobs)
     first: Any = AUTO_FIRST if m == "auto" else m
     if hasattr(data, "update_all"):
-        from svymi.adapters.mice import ChainDriver  # It loads much of statsmodels.
+        from svymi.adapters.mice import drive  # It loads much of statsmodels.
 
         if auxiliary or clusters or rules or seed is not None:
             raise SvymiError(
                 "A MICEData has its own model and rng, so auxiliary, clusters, rules and seed do "
                 "not apply."
             )
-        driver = ChainDriver(data, design, strict=strict, n_jobs=n_jobs)
+        driver = drive(data, design, strict=strict, n_jobs=n_jobs)
+        if variance == "bootstrap":
+            driver.require_resampling()
         request = Request(_estimator(formula, driver.frame, family), by, where, None, engine)
         sample, more = driver.sample(first, request), driver.extended
     else:

@@ -1,16 +1,18 @@
 """The one loop over imputations and domains."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from svymi.arrays import Mask
+from svymi.arrays import Floats, Mask
 from svymi.data.columns import Column
 from svymi.data.rows import CompletedRows
 from svymi.design.contract import Domain, Sample
 from svymi.engine.analysis import Analysis
+from svymi.engine.progress import SILENT, Progress
 from svymi.engine.sample import ImputedSample
 from svymi.engine.solve import DomainEstimates, Solver, solve
 
@@ -37,17 +39,20 @@ def each_imputation(
     solver: Solver,
     imputations: range,
     among: Mask | None = None,
+    progress: Progress = SILENT,
 ) -> Iterator[ImputationEstimates]:
     """Run the analysis on some imputations. `among` narrows every domain to those rows."""
-    moving, step = analysis.domains.vary or sample.weights_vary, 1
+    moving = analysis.domains.vary or sample.weights_vary
+    at_once = 1
     if not moving and solver is solve and analysis.estimator.traits.columnwise:
         columns = min(COLUMNS_AT_ONCE, CELLS_AT_ONCE // len(sample.data.frame))
-        step = max(columns // max(len(analysis.estimator.terms), 1), 1)
-    place = partial(_place_domains, sample, analysis, among)
-    fixed = None if moving or not imputations else place(imputations[0])
-    for start in range(0, len(imputations), step):
-        batch = imputations[start : start + step]
-        yield from _solve_batch(sample, analysis, solver, batch, *(fixed or place(batch[0])))
+        at_once = max(columns // max(len(analysis.estimator.terms), 1), 1)
+    for start in range(0, len(imputations), at_once):
+        batch = imputations[start : start + at_once]
+        if moving or start == 0:
+            indexed, domains = _place_domains(sample, analysis, among, batch[0])
+        own = progress.part(start, len(imputations), len(batch))
+        yield from _solve_batch(sample, analysis, solver, batch, indexed, domains, own)
 
 
 def _place_domains(
@@ -66,26 +71,43 @@ def _solve_batch(
     batch: range,
     indexed: Sample,
     domains: Sequence[Domain | None],
+    progress: Progress,
 ) -> list[ImputationEstimates]:
     """Several imputations of a columnwise estimator stand side by side in one call."""
     found = [ImputationEstimates(indexed, [None] * len(domains)) for _ in batch]
-    whole_columns: list[dict[str, Column]] = [{} for _ in batch]
-    for place, (estimator, domain) in enumerate(zip(analysis.by_domain, domains, strict=True)):
-        if domain is None:
-            continue
-        arrays = [
-            estimator.arrays(
-                CompletedRows(sample.data, imputation, domain.rows, domain.weights, shared)
-            )
-            for imputation, shared in zip(batch, whole_columns, strict=True)
-        ]
-        if len(batch) == 1:
-            found[0].domains[place] = solver(estimator, indexed, domain, arrays[0])
-            continue
-        together = solver(
-            estimator, indexed, domain, [np.vstack([values.T for (values,) in arrays]).T]
-        )
+    filled = {place: domain for place, domain in enumerate(domains) if domain is not None}
+    if len(batch) == 1:
+        arrays = _arrays(sample, analysis, batch[0], filled)
+    else:
+        arrays = _side_by_side(sample, analysis, batch, filled)
+    rows_done, all_rows = 0, sum(len(domain.rows) for domain in filled.values())
+    for (place, domain), own_arrays in zip(filled.items(), arrays, strict=True):
+        step = progress.part(rows_done, all_rows, len(domain.rows))
+        solving = partial(solve, progress=step) if solver is solve else solver
+        together = solving(analysis.by_domain[place], indexed, domain, own_arrays)
         size = len(together.values) // len(batch)
         for number, each in enumerate(found):
-            each.domains[place] = together.part(number * size, size)
+            each.domains[place] = together.part(number * size, size) if found[1:] else together
+        rows_done += len(domain.rows)
+        step.reach()
     return found
+
+
+def _arrays(
+    sample: ImputedSample, analysis: Analysis, imputation: int, domains: Mapping[int, Domain]
+) -> Iterator[Sequence[Any]]:
+    """The estimator's arrays for each domain. A column is completed once for them all."""
+    whole_columns: dict[str, Column] = {}
+    for place, domain in domains.items():
+        rows = CompletedRows(sample.data, imputation, domain.rows, domain.weights, whole_columns)
+        yield analysis.by_domain[place].arrays(rows)
+
+
+def _side_by_side(
+    sample: ImputedSample, analysis: Analysis, batch: range, domains: Mapping[int, Domain]
+) -> Iterator[Sequence[Floats]]:
+    """For each domain, one matrix with the columns of several imputations."""
+    # Imputation by imputation, so that a completed column is still in the cache for each domain.
+    by_imputation = [list(_arrays(sample, analysis, each, domains)) for each in batch]
+    for parts in zip(*by_imputation, strict=True):
+        yield [np.vstack([matrix.T for (matrix,) in parts]).T]

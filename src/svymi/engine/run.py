@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from svymi.arrays import Floats, Mask
 from svymi.checks.design import subset_doubts
+from svymi.design.contract import Domain
 from svymi.engine.analysis import Analysis
 from svymi.engine.collect import Collector
 from svymi.engine.loop import ImputationEstimates, distinct_imputations, each_imputation
+from svymi.engine.progress import Progress, showing
 from svymi.engine.sample import ImputedSample
-from svymi.engine.solve import Solver, solve
+from svymi.engine.solve import Solver, joint_covariance, solve
+from svymi.engine.weights_used import require_use_of_weights
 from svymi.errors import SvymiError
 from svymi.estimators.contract import Traits
-from svymi.parallel import progress_bar
 from svymi.pooling.analyses import CompleteDataAnalyses, Deferred
 from svymi.pooling.variances import Pooled, RubinsRules
 
@@ -56,101 +59,132 @@ class Run:
 
     def __init__(self, analysis: Analysis, solver: Solver = solve) -> None:
         self._solver, self._collector = solver, Collector(analysis)
+        self._done = 0
+        self._observed: Collector | None = None
+        # What `_covariance` needs of each imputation, unless that is too much to keep.
         self._kept: list[ImputationEstimates] | None = []
-        self._numbers_kept = self._done = 0
-        self._observed: tuple[Floats, Floats] | None = None
+        self._numbers_kept = 0
 
-    def estimates(self, sample: ImputedSample) -> Estimates:
-        collector, analysis = self._collector, self._collector.analysis.on(sample)
-        imputed = sample.data.imputed_rows(analysis.domains.variables)
+    def estimates(self, sample: ImputedSample, progress: Progress | None = None) -> Estimates:
+        """Analyse the imputations that are new, and pool them all."""
+        collector = self._collector
+        analysis = collector.analysis.on(sample)
         imputations = distinct_imputations(sample, analysis)
-        with progress_bar("Estimating", len(imputations) - self._done, "imputation") as bar:
-            for found in each_imputation(sample, analysis, self._solver, imputations[self._done :]):
-                collector.add(found, imputed)
-                self._keep(found)
-                bar.update()
-        self._done = len(imputations)
+        with showing("Estimating", progress) as bar:
+            self._analyse(sample, analysis, imputations[self._done :], bar)
         if not collector.terms:
             raise SvymiError("No row is left to analyse. Check where=.")
+
         facts = collector.facts()
-        facts["deff_obs"], observed_df = self._observed_rows(sample, analysis, imputed)
-        values, variances = (
-            np.broadcast_to(part.reshape(len(part), -1), (sample.data.m, len(facts)))
-            for part in (collector.stacked("values"), collector.variances())
-        )
-        own, kept = variances.mean(axis=0), self._kept and [*self._kept]
+        facts["deff_obs"], observed_df = self._of_observed_rows()
+        shape = sample.data.m, len(facts)
+        values = np.broadcast_to(collector.stacked("values").reshape(-1, len(facts)), shape)
+        variances = np.broadcast_to(collector.variances().reshape(-1, len(facts)), shape)
+        before = variances.mean(axis=0)
         values, variances = analysis.estimator.traits.limits.for_pooling(values, variances)
-        factors = np.sqrt(np.divide(variances.mean(axis=0), own, out=0 * own + 1, where=own > 0))
+        # Where pooling takes place on another scale, the covariances follow the variances.
+        growth = np.divide(variances.mean(axis=0), before, out=0 * before + 1, where=before > 0)
+        kept = list(self._kept or ())
 
         def within() -> Floats:
-            each = kept or each_imputation(sample, analysis, self._solver, imputations)
-            return self._covariance_sum(each) / len(imputations) * np.outer(factors, factors)
+            with showing("Covariances") as bar:
+                each = kept or each_imputation(
+                    sample, analysis, self._solver, imputations, progress=bar
+                )
+                total = self._covariance_sum(each)
+            return total / len(imputations) * np.sqrt(np.outer(growth, growth))
 
-        df = np.repeat(collector.df, len(collector.terms))
-        scattered = bool((observed_df >= collector.df).all())
-        analyses = CompleteDataAnalyses.of(values, variances, Deferred(within), df, scattered)
-        notes = tuple(
-            f"{d.found} {d.remedy}" for d in subset_doubts(sample.data.frame, sample.design)
+        df = collector.df
+        scattered = bool((observed_df >= df).all())
+        analyses = CompleteDataAnalyses.of(
+            values, variances, Deferred(within), np.repeat(df, len(collector.terms)), scattered
         )
+        doubts = subset_doubts(sample.data.frame, sample.design)
+        notes = tuple(f"{doubt.found} {doubt.remedy}" for doubt in doubts)
         return Estimates(
-            RubinsRules(analyses), facts, _described(sample, analysis, collector.df), notes
+            RubinsRules(analyses), facts, _with_method_lines(sample, analysis, df), notes
         )
+
+    def _analyse(
+        self, sample: ImputedSample, analysis: Analysis, new: range, progress: Progress
+    ) -> None:
+        """The new imputations, and once, as a domain of the design, the rows with none imputed."""
+        collector, data = self._collector, sample.data
+        # A derived column such as y - y.mean() varies in rows where nothing was imputed.
+        imputed = data.imputed_rows(analysis.domains.variables)
+        imputed &= data.imputed_rows(map(data.variable, analysis.domains.sources))
+        passes = len(new) + bool(imputed.any())
+        own = progress.part(0, max(passes, 1), len(new))
+        for found in each_imputation(sample, analysis, self._solver, new, progress=own):
+            if not self._done:
+                require_use_of_weights(sample, analysis, found)
+            collector.add(found, imputed)
+            self._keep(found)
+            self._done += 1
+        if not imputed.any():
+            self._observed = collector
+        elif self._observed is None and not np.isnan(collector.design_effects()).all():
+            self._observed = Collector(analysis)
+            own = progress.part(len(new), passes)
+            (found,) = each_imputation(sample, analysis, solve, range(1), ~imputed, own)
+            self._observed.add(found, imputed)
+        progress.reach()
+
+    def _of_observed_rows(self) -> tuple[Floats, Floats]:
+        """Each estimate's design effect and each domain's df in the rows with nothing imputed."""
+        complete, observed = self._collector, self._observed
+        if observed is None:
+            return complete.design_effects(), np.zeros(len(complete.df))
+        deffs = observed.design_effects()
+        if observed.terms != complete.terms:
+            index = complete.analysis.domains.index
+            by_label = pd.Series(deffs, index(observed.terms))
+            deffs = by_label.reindex(index(complete.terms)).to_numpy()
+        return deffs, observed.df
 
     def _keep(self, found: ImputationEstimates) -> None:
-        if len(found.domains) == 1:
-            # One domain's covariance is all that is needed of it.
-            only = found.domains[0] and replace(found.domains[0], deviations=None, domain=None)  # type: ignore[arg-type]
-            found = replace(found, domains=[only])
+        if self._kept is None:
+            return
+        if len(found.domains) == 1 and (only := found.domains[0]) is not None:
+            # A lone domain's covariance is all that is needed of it.
+            lean = replace(only, deviations=None, domain=cast(Domain, None))
+            found = replace(found, domains=[lean])
         for each in filter(None, found.domains):
-            parts = each.covariance, each.deviations, each.domain and each.domain.rows
-            self._numbers_kept += sum(np.size(part) for part in parts if part is not None)
-        self._kept = (
-            None
-            if self._kept is None or self._numbers_kept > MOST_NUMBERS_KEPT
-            else [*self._kept, found]
-        )
-
-    def _observed_rows(
-        self, sample: ImputedSample, analysis: Analysis, imputed: Mask
-    ) -> tuple[Floats, Floats]:
-        """Design effects and df of the rows with nothing imputed, as a domain of the design."""
-        complete = self._collector
-        if not imputed.any() or np.isnan(complete.design_effects()).all():
-            return complete.design_effects(), complete.df * (not imputed.any())
-        if self._observed is None:
-            observed = Collector(analysis)
-            observed.add(
-                next(each_imputation(sample, analysis, solve, range(1), ~imputed)), imputed
-            )
-            deffs = pd.Series(observed.design_effects(), analysis.domains.index(observed.terms))
-            if observed.terms != complete.terms:
-                deffs = deffs.reindex(analysis.domains.index(complete.terms))
-            self._observed = deffs.to_numpy(), observed.df
-        return self._observed
+            self._numbers_kept += each.covariance.size
+            if each.deviations is not None:
+                self._numbers_kept += each.deviations.size + len(each.domain.rows)
+        self._kept.append(found)
+        if self._numbers_kept > MOST_NUMBERS_KEPT:
+            self._kept = None
 
     def _covariance_sum(self, imputations: Iterable[ImputationEstimates]) -> Floats:
+        """The sum over the imputations of the covariance of all the estimates."""
         collector = self._collector
-        size = len(collector.terms)
-        total = np.zeros((size * len(collector.df),) * 2)
+        terms = len(collector.terms)
+        size = terms * len(collector.df)
+        total = np.zeros((size, size))
         for found in imputations:
-            filled = [each for each in found.domains if each is not None]
-            positions = enumerate(collector.positions(found))
-            places = [domain * size + terms for domain, terms in positions if terms is not None]
-            if len(filled) == 1:
-                covariance = filled[0].covariance
-                undefined = np.isnan(covariance.diagonal())
-                if np.isnan(covariance[np.ix_(~undefined, ~undefined)]).any():
-                    raise self._no_covariances()
-                total[np.ix_(*places * 2)] += np.nan_to_num(covariance)
-            elif filled:
-                deviations = [
-                    np.nan_to_num(each.deviations) for each in filled if each.deviations is not None
-                ]
-                if len(deviations) < len(filled):
-                    raise self._no_covariances()
-                joint = found.sample.joint_covariance([each.domain for each in filled], deviations)
-                total[np.ix_(*[np.concatenate(places)] * 2)] += joint
+            places = [
+                domain * terms + own
+                for domain, own in enumerate(collector.positions(found))
+                if own is not None
+            ]
+            if places:
+                cells = np.concatenate(places)
+                total[np.ix_(cells, cells)] += self._covariance(found)
         return total
+
+    def _covariance(self, found: ImputationEstimates) -> Floats:
+        filled = [each for each in found.domains if each is not None]
+        if len(filled) > 1:
+            if any(each.deviations is None for each in filled):
+                raise self._no_covariances()
+            return joint_covariance(found.sample, filled)
+        covariance = filled[0].covariance
+        defined = ~np.isnan(covariance.diagonal())
+        if np.isnan(covariance[np.ix_(defined, defined)]).any():
+            raise self._no_covariances()
+        return np.nan_to_num(covariance)
 
     def _no_covariances(self) -> SvymiError:
         if self._solver is solve:
@@ -164,22 +198,25 @@ class Run:
         )
 
 
-def _described(sample: ImputedSample, analysis: Analysis, df: Floats) -> Traits:
+def _with_method_lines(sample: ImputedSample, analysis: Analysis, df: Floats) -> Traits:
+    """The estimator's traits, with the rows, the design and the imputations in words."""
     domains, traits = analysis.domains, analysis.estimator.traits
-    low, high = (f"{value:g}" for value in (df.min(), df.max()))
-    calibrated = [sample.calibration.describe()] if sample.calibration else []
-    design = "; ".join(
-        [sample.indexed.describe(), *calibrated, f"df {low if low == high else f'{low} to {high}'}"]
-    )
-    conditions = dict.fromkeys(
-        filter(None, (sample.origin.where, domains.where and domains.where.text))
-    )
-    imputations = sample.origin.describe(
-        sample.data.m, domains.sources, bool(sample.design.weights)
-    )
+    design = [sample.indexed.describe()]
+    if sample.calibration:
+        design.append(sample.calibration.describe())
+    least, most = df.min(), df.max()
+    design.append(f"df {least:g}" if least == most else f"df {least:g} to {most:g}")
+
+    conditions = [sample.origin.where, domains.where.text if domains.where else None]
+    scope = list(traits.scope)
+    if any(conditions):
+        scope.append(("Rows", " and ".join(dict.fromkeys(filter(None, conditions)))))
+
+    weighted = bool(sample.design.weights)
+    imputations = sample.origin.describe(sample.data.m, domains.sources, weighted)
     return replace(
         traits,
         title=traits.title + (f", by {', '.join(domains.by)}" if domains.by else ""),
-        scope=(*traits.scope, *[("Rows", " and ".join(conditions))] * bool(conditions)),
-        method=(*traits.method, ("Design", design), *imputations),
+        scope=tuple(scope),
+        method=(*traits.method, ("Design", "; ".join(design)), *imputations),
     )

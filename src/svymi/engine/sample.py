@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from svymi.data.comparison import varying_cells
 from svymi.data.completed import CompletedData
-from svymi.data.external import UNIVERSE, merge_frames, require_variation, varying_cells
+from svymi.data.external import UNIVERSE, merge_frames, require_variation
 from svymi.data.rows import AnalysedRows
 from svymi.design.calibration import Calibration
 from svymi.design.contract import Sample, SurveyDesign
@@ -77,9 +78,7 @@ class ImputedSample:
         options: RunOptions,
         shown: Collection[str] = (),
     ) -> "ImputedSample":
-        """`shown` has the columns whose labels the result will show, where "Refused" may be a
-        level.
-        """
+        """`shown` has the columns whose labels the result shows, so "Refused" may be a level."""
         indexed = reviewed_sample(frame, design, specification, shown)
         data, record = impute_frame(frame, indexed, specification, m, strict, seed, options)
         return cls(data, design, indexed, record)

@@ -13,6 +13,7 @@ from svymi.engine.analysis import Analysis, require_estimator
 from svymi.engine.congeniality import subgroup_conditions, unsuited
 from svymi.engine.disagreement import without_disagreements
 from svymi.engine.nonanswers import refuse_nonanswers
+from svymi.engine.progress import Progress, showing
 from svymi.engine.redraw import redrawn_for
 from svymi.engine.request import Fitted, Request
 from svymi.engine.run import Estimates, Run
@@ -31,7 +32,11 @@ def estimate_each(
 ) -> list[Fitted]:
     """The request with each estimator in turn, all on the same imputations."""
     sample = suited(sample, estimators, request.by, request.where, request.strict)
-    return [as_imputed(sample, replace(request, estimator=estimator)) for estimator in estimators]
+    with showing("Estimating") as progress:
+        return [
+            as_imputed(sample, replace(request, estimator=each), progress.part(k, len(estimators)))
+            for k, each in enumerate(estimators)
+        ]
 
 
 def suited(
@@ -62,10 +67,10 @@ def suited(
     )
 
 
-def as_imputed(sample: ImputedSample, request: Request) -> Fitted:
+def as_imputed(sample: ImputedSample, request: Request, progress: Progress | None = None) -> Fitted:
     """Estimate and pool, on the imputations that the sample has."""
     analysis, run = start(sample, request)
-    return finish(sample, request, analysis, run.estimates(sample))
+    return finish(sample, request, analysis, run.estimates(sample, progress))
 
 
 def start(sample: ImputedSample, request: Request) -> tuple[Analysis, Run]:
@@ -81,7 +86,9 @@ def finish(
     origin = sample.origin
     if not isinstance(origin, ExternalImputations):
         estimates = without_disagreements(estimates, origin, analysis.domains.sources)
-        estimates = replace(estimates, notes=estimates.notes + _unplanned(sample, analysis))
+        estimates = replace(
+            estimates, notes=estimates.notes + _unplanned_domain_notes(sample, analysis)
+        )
         if not is_strict(sample, request.strict):
             line = (
                 "strict=False, so the imputations are used as they are, whether or not their "
@@ -112,22 +119,18 @@ def is_strict(sample: ImputedSample, strict: bool | None) -> bool:
     return sample.record.strict if strict is None else strict
 
 
-def _unplanned(sample: ImputedSample, analysis: Analysis) -> tuple[str, ...]:
-    """Without a domain's products with the weight, its estimate is right but Rubin's variance is
-    not.
-    """
-    data, record, by = sample.data, sample.record, analysis.domains.by
+def _unplanned_domain_notes(sample: ImputedSample, analysis: Analysis) -> tuple[str, ...]:
+    """Imputed without a domain's products with the weight, its mean is right but not its SE."""
+    data, domains = sample.data, analysis.domains
+    by = domains.by
+    if not by or not analysis.estimator.traits.is_mean:
+        return ()
+    imputed = data.imputed_rows(map(data.variable, domains.used))[data.counted]
     planned = (
         {name for factor in grouping for name in factor.columns}
-        for grouping in record.specification.domains
+        for grouping in sample.record.specification.domains
     )
-    imputed = data.imputed_rows(map(data.variable, analysis.domains.used))[data.counted]
-    if (
-        not by
-        or not analysis.estimator.traits.is_mean
-        or np.mean(imputed) < 0.01
-        or any(data.sources(by) <= each for each in planned)
-    ):
+    if np.mean(imputed) < 0.01 or any(data.sources(by) <= columns for columns in planned):
         return ()
     return (
         f"The imputation did not plan for domains of {', '.join(by)} (see domains=), so these SEs "
