@@ -100,9 +100,7 @@ class _Search:
         self.clusters = clusters
         self.position = {name: place for place, name in enumerate(columns)}
         self.stated = {
-            name: Expression.parse(rule.when, list(columns))
-            for name, rule in rules.items()
-            if rule.when
+            name: _learnt(rule.when, columns) for name, rule in rules.items() if rule.when
         }
         self.gated_by = {name: set(when.columns) for name, when in self.stated.items()}
         self.candidates = _candidates(columns, blanks, in_design)
@@ -129,9 +127,10 @@ class _Search:
         earlier = [c for c in candidates if self.position[c.gate.name] < self.position[name]]
         later = [c for c in candidates if self.position[c.gate.name] > self.position[name]]
         chosen: list[Condition] = []
-        for left in (earlier, later):
-            while best := self._best(name, left, self.scope(name, chosen)):
-                chosen.append(best)
+        scope = self.scope(name, [])
+        while best := self._best(name, earlier, scope) or self._best(name, later, scope):
+            chosen.append(best)
+            scope = scope & ~best.excludes()
         for condition in list(chosen):
             others = [other for other in chosen if other is not condition]
             if not self._best(name, [condition], self.scope(name, others)):
@@ -157,12 +156,16 @@ class _Search:
             return condition
         return replace(condition, skipped=~asked)
 
-    def _best(self, name: str, left: list[Condition], scope: Mask) -> Condition | None:
-        """Take from `left` the condition that explains most blanks, if any is beyond chance."""
+    def _best(self, name: str, candidates: list[Condition], scope: Mask) -> Condition | None:
+        """The condition that explains most blanks, if any is beyond chance.
+
+        Those that explain too few to matter in any narrower scope are dropped from `candidates`.
+        """
         blank = np.flatnonzero(scope & self.blanks[name])
-        explained = {condition: np.count_nonzero(condition.excludes(blank)) for condition in left}
-        fewest = max(FEWEST_ROWS, LEAST_SHARE * scope.sum())
-        left[:] = [condition for condition in left if explained[condition] >= fewest]
+        explained = {c: np.count_nonzero(c.excludes(blank)) for c in candidates}
+        candidates[:] = [c for c in candidates if explained[c] >= FEWEST_ROWS]
+        fewest = LEAST_SHARE * scope.sum()
+        left = [condition for condition in candidates if explained[condition] >= fewest]
         while left:
             # Of those that explain about as many, the last of a chain of questions is the gate.
             most = max(explained[condition] for condition in left)
@@ -197,6 +200,15 @@ class _Search:
             return False
         self.gated_by = graph
         return True
+
+
+def _learnt(when: str, columns: Mapping[str, Column]) -> Expression:
+    """Unweighted cut points are near enough to say where a rule leaves blanks unexplained."""
+    condition = Expression.parse(when, list(columns))
+    if not condition.learns:
+        return condition
+    used = {name: columns[name] for name in condition.columns}
+    return condition.learn(used, np.ones(len(used[condition.columns[0]].values)))
 
 
 def _candidates(

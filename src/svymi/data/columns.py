@@ -106,7 +106,7 @@ class Column:
         present = ~np.isnan(values)
         stored = values[present]
         stored = stored if self.levels is None else self.levels.take(stored.astype(int)).to_numpy()
-        filled = _decoded(series).reset_index(drop=True).copy()
+        filled = without_dictionary(series).reset_index(drop=True).copy()
         if present.any():
             filled.iloc[rows[present]] = pd.Series(stored).astype(filled.dtype).array
         if not present.all():
@@ -116,7 +116,7 @@ class Column:
 
 def read_column(series: pd.Series, counted: Mask | None = None) -> Column:
     """Type a column, refusing what cannot be read one way. Only `counted` rows are judged."""
-    name, series = str(series.name), _decoded(series)
+    name, series = str(series.name), without_dictionary(series)
     counted = np.ones(len(series), dtype=bool) if counted is None else counted
     if isinstance(series.dtype, pd.CategoricalDtype):
         return _categorical(name, series.array, counted, declared=True)
@@ -170,7 +170,7 @@ def missing_cells(series: pd.Series) -> Mask:
     if types.is_float_dtype(series.dtype):
         return np.isnan(series.to_numpy(dtype=float, na_value=np.nan))
     try:
-        codes, uniques = _factorize(_decoded(series))
+        codes, uniques = _factorize(without_dictionary(series))
     except SvymiError:  # Lists and the like are only carried along.
         return series.isna().to_numpy()
     return np.array([*(is_blank(value) for value in uniques), True])[codes]
@@ -182,7 +182,7 @@ def blank_out(series: pd.Series, rows: Ints) -> pd.Series:
     hidden[rows] = True
     if hidden.any() and series.dtype == bool:
         series = series.astype("boolean")
-    return _in_dtype_of(series, _decoded(series).mask(hidden))
+    return _in_dtype_of(series, without_dictionary(series).mask(hidden))
 
 
 def as_decimals(values: Floats) -> Floats:
@@ -192,20 +192,20 @@ def as_decimals(values: Floats) -> Floats:
     return np.array(narrow.cast(pa.string()).cast(pa.float64())).reshape(np.shape(values))
 
 
-def _is_dictionary(series: pd.Series) -> bool:
+def is_dictionary(series: pd.Series) -> bool:
     dtype = series.dtype
     return isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype)
 
 
-def _decoded(series: pd.Series) -> pd.Series:
+def without_dictionary(series: pd.Series) -> pd.Series:
     """An Arrow dictionary column, on which pandas can do little, as a Categorical."""
-    if not _is_dictionary(series):
+    if not is_dictionary(series):
         return series
     return pa.array(series).to_pandas().set_axis(series.index).rename(series.name)
 
 
 def _in_dtype_of(original: pd.Series, changed: pd.Series) -> pd.Series:
-    if _is_dictionary(original):
+    if is_dictionary(original):
         encoded = pa.array(changed).cast(original.dtype.pyarrow_dtype)
         return pd.Series(encoded, original.index, original.dtype, original.name)
     return changed.set_axis(original.index)

@@ -9,6 +9,7 @@ from pandas.api import types
 
 from svymi.arrays import Mask
 from svymi.data.columns import missing_cells, read_column
+from svymi.data.comparison import differing_cells, varying_cells
 from svymi.data.completed import Variable
 from svymi.data.expressions import Expression
 from svymi.data.frames import as_frame, as_names, require_columns
@@ -82,23 +83,6 @@ def require_variation(variables: Iterable[Variable], counted: Mask) -> None:
             "Use svymi.impute, or an imputer that draws at random. If the values are known for "
             "certain, fill them in the observed data too.",
         )
-
-
-def varying_cells(versions: Sequence[pd.Series]) -> Mask:
-    varying = np.zeros(len(versions[0]), dtype=bool)
-    if all(isinstance(v.dtype, np.dtype) and v.dtype.kind in "biuf" for v in versions):
-        first, *others = (version.to_numpy() for version in versions)
-        empty = np.flatnonzero(np.isnan(first))
-        # Frames made by assign share the memory of the columns that they left alone.
-        for other in (o for o in others if o.__array_interface__ != first.__array_interface__):
-            differs = first != other
-            differs[empty] = ~np.isnan(other[empty])
-            varying |= differs
-        return varying
-    for version in versions[1:]:
-        if not version.array.equals(versions[0].array):
-            varying |= _differ(versions[0], version)
-    return varying
 
 
 def aligned_frames(
@@ -236,20 +220,8 @@ def flagged_cells(
     return stored
 
 
-def _differ(first: pd.Series, second: pd.Series) -> Mask:
-    numeric = types.is_numeric_dtype(first.dtype) and types.is_numeric_dtype(second.dtype)
-    dtype, empty = (float, np.nan) if numeric else (object, None)
-    left, right = (
-        (series if numeric else series.astype(object)).to_numpy(dtype=dtype, na_value=empty)
-        for series in (first, second)
-    )
-    if not numeric and any(np.ndim(cell) for cell in left[~pd.isna(left)][:1]):
-        return np.array([not np.array_equal(*cells) for cells in zip(left, right, strict=True)])
-    return (left != right) & ~(pd.isna(left) & pd.isna(right))
-
-
 def _require_observed_kept(observed: pd.Series, completed: pd.Series, kept: Mask) -> None:
-    changed = _differ(observed, completed) & kept
+    changed = differing_cells(observed, completed) & kept
     if (
         changed.any()
         and types.is_float_dtype(observed.dtype)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
 import pandas as pd
+from pandas.api import types
 
 from svymi.errors import SvymiError, listing, suggestion
 
@@ -41,12 +42,18 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
 
 
 def _from_polars(data: Any) -> pd.DataFrame:
-    frame = data.to_pandas()
+    columns = {}
     for column in data.get_columns():
-        # polars would make floats of these, which cannot hold a long identifier.
-        if column.dtype.is_integer() and column.null_count():
-            frame[column.name] = pd.array(column.to_list(), dtype=str(column.dtype))
-    return frame
+        kind = str(column.dtype)
+        if kind.endswith("Int128"):
+            columns[column.name] = pd.Series(column.to_list(), dtype=object)
+        elif column.dtype.is_integer() and column.null_count():
+            # polars would make floats of these, which cannot hold a long identifier.
+            dtype = types.pandas_dtype(kind)
+            columns[column.name] = pd.Series(dtype.__from_arrow__(column.to_arrow()))
+        else:
+            columns[column.name] = column.to_frame().to_pandas()[column.name]
+    return pd.DataFrame(columns, copy=False)
 
 
 def as_names(names: Names, argument: str) -> tuple[str, ...]:

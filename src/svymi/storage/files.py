@@ -9,16 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from svymi.data.columns import Column
 from svymi.data.completed import CompletedData, Variable
-from svymi.design import replicate, taylor  # noqa: F401  # A file's design is sought among loaded classes.
+
+# A file's design is sought among the classes that have been loaded.
+from svymi.design import replicate, taylor  # noqa: F401
 from svymi.design.calibration import Calibration
+from svymi.design.contract import SurveyDesign
 from svymi.engine.sample import ImputedSample
 from svymi.errors import SvymiError
 from svymi.storage import description, frames, version_1
+from svymi.storage.values import plain, restored
 
 FORMAT_VERSION = 2
 VERSION_KEY, CONTENT_KEY, DIGEST_KEY = b"svymi.version", b"svymi.content", b"svymi.sha256"
@@ -26,7 +31,8 @@ COLUMN_FIELDS = ("name", "ordered", "declared", "integer", "capacity", "single")
 
 
 def save(sample: ImputedSample, path: str | os.PathLike[str]) -> None:
-    target = Path(path).resolve()
+    """Write a draft, and put it in the file's place once it has been read back whole."""
+    target = Path(path).expanduser().resolve()
     if not target.parent.is_dir() or target.is_dir():
         raise SvymiError(f"Cannot save to {str(path)!r}: give a file name in a folder that exists.")
     table = _as_table(sample)
@@ -36,21 +42,28 @@ def save(sample: ImputedSample, path: str | os.PathLike[str]) -> None:
             _write(table, file)
             file.flush()
             os.fsync(file.fileno())
-        frames.require_same(sample.data.frame, load(draft).data.frame)
+        read = load(draft).data.frame
+        prefix = _free_prefix(read)
+        frames.require_same(_unindexed(sample.data.frame, prefix), _unindexed(read, prefix))
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
 
 
-def load(path: str | os.PathLike[str]) -> ImputedSample:
-    with Path(path).open("rb") as file:
+def load(path: str | os.PathLike[str], design: SurveyDesign | None = None) -> ImputedSample:
+    """Read a file of any version so far. `design` replaces the one in it."""
+    with Path(path).expanduser().open("rb") as file:
         try:
             parquet = pq.ParquetFile(file, page_checksum_verification=True)
             metadata = parquet.schema_arrow.metadata or {}
             version = _known_version(path, metadata)
             if _digest(metadata[CONTENT_KEY], metadata[b"pandas"]) != metadata[DIGEST_KEY]:
                 raise ValueError("its description fails the checksum")
-            return _from_table(parquet.read(), json.loads(metadata[CONTENT_KEY]), version)
+            table, content = parquet.read(), json.loads(metadata[CONTENT_KEY])
+            data = _data_from_table(table, content)
+            if version == 1:
+                return version_1.upgraded(data, content, design)
+            return _sample(data, content, design)
         except SvymiError:
             raise
         except (OSError, ValueError, LookupError, TypeError, pa.ArrowException) as error:
@@ -63,48 +76,52 @@ def _write(table: pa.Table, file: Any) -> None:
     try:
         pq.write_table(table, file, compression="zstd", write_page_checksum=True)
     except pa.ArrowException as error:
-        if len(table.column_names) == 1:
-            raise SvymiError(
-                f"Cannot save {table.column_names[0]!r}: {error}.",
-                "Give it a plain type, or drop it.",
-            ) from error
+        if table.num_columns == 1:
+            raise frames.cannot_save(repr(table.column_names[0]), error) from error
+        # Arrow does not say which column it was.
         for name in table.column_names:
             _write(table.select([name]), pa.BufferOutputStream())
         raise
 
 
-def _as_table(sample: ImputedSample) -> pa.Table:
-    data = sample.data
-    table, dtypes = frames.to_arrow(data.frame)
+def _free_prefix(frame: pd.DataFrame) -> str:
+    """For svymi's own columns."""
     prefix = "__svymi_"
-    while any(name.startswith(prefix) for name in table.column_names):
+    while any(name.startswith(prefix) for name in frame.columns):
         prefix += "_"
+    return prefix
+
+
+def _has_plain_index(frame: pd.DataFrame) -> bool:
+    return isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+
+
+def _unindexed(frame: pd.DataFrame, prefix: str) -> pd.DataFrame:
+    """With the levels of its index as its last columns, where their dtypes are kept too."""
+    if _has_plain_index(frame):
+        return frame
+    flat = frame.reset_index(drop=True)
+    for place in range(frame.index.nlevels):
+        level = frame.index.get_level_values(place)
+        flat[f"{prefix}index_{place}"] = pd.Series(level.array, dtype=level.dtype)
+    return flat
+
+
+def _as_table(sample: ImputedSample) -> pa.Table:
+    data, prefix = sample.data, _free_prefix(sample.data.frame)
+    table, dtypes = frames.to_arrow(_unindexed(data.frame, prefix))
     table = table.append_column(f"{prefix}counted", pa.array(data.counted))
     for place, variable in enumerate(data.stored.values()):
         lengths = np.zeros(len(table) + 1, dtype=np.int64)
         lengths[variable.rows + 1] = data.m
+        draws = pa.LargeListArray.from_arrays(np.cumsum(lengths), variable.draws.T.ravel())
         table = table.append_column(f"{prefix}values_{place}", pa.array(variable.column.values))
-        table = table.append_column(
-            f"{prefix}draws_{place}",
-            pa.LargeListArray.from_arrays(np.cumsum(lengths), variable.draws.T.ravel()),
-        )
-    content = {
-        "m": data.m,
-        "design": description.design_to_json(sample.design),
-        "dtypes": dtypes,
-        "variables": [_variable_to_json(variable) for variable in data.stored.values()],
-        "derivations": {
-            name: description.derivation_to_json(each) for name, each in data.derivations.items()
-        },
-        "origin": description.origin_to_json(sample.origin),
-        "answers": sample.answers,
-        "calibration": sample.calibration
-        and [description.plain(sample.calibration.margins), sample.calibration.method],
-    }
-    text, of_pandas = (
-        json.dumps(content, default=_as_list).encode(),
-        table.schema.metadata[b"pandas"],
-    )
+        table = table.append_column(f"{prefix}draws_{place}", draws)
+    try:
+        text = json.dumps(_content(sample) | {"dtypes": dtypes}, default=_as_list).encode()
+    except TypeError as error:
+        raise frames.cannot_save("a rule, a margin or the design", error) from error
+    of_pandas = table.schema.metadata[b"pandas"]
     return table.replace_schema_metadata(
         {
             b"pandas": of_pandas,
@@ -115,55 +132,61 @@ def _as_table(sample: ImputedSample) -> pa.Table:
     )
 
 
-def _from_table(table: pa.Table, content: dict[str, Any], version: int) -> ImputedSample:
+def _content(sample: ImputedSample) -> dict[str, Any]:
+    data, calibration = sample.data, sample.calibration
+    return {
+        "m": data.m,
+        "index": [] if _has_plain_index(data.frame) else plain(list(data.frame.index.names)),
+        "design": description.design_to_json(sample.design),
+        "variables": [_variable_to_json(variable) for variable in data.stored.values()],
+        "derivations": {
+            name: description.derivation_to_json(each) for name, each in data.derivations.items()
+        },
+        "origin": description.origin_to_json(sample.origin),
+        "answers": plain(sample.answers),
+        "calibration": calibration and plain([calibration.margins, calibration.method]),
+    }
+
+
+def _data_from_table(table: pa.Table, content: dict[str, Any]) -> CompletedData:
     # svymi's own columns come last, whatever the frame's are called.
     first = table.num_columns - 1 - 2 * len(content["variables"])
-    frame, (counted, *own) = (
-        frames.from_arrow(table.select(range(first)), content["dtypes"]),
-        table.columns[first:],
-    )
-    variables = map(
-        _variable_from_json, content["variables"], own[::2], own[1::2], [content["m"]] * len(own)
-    )
-    data = CompletedData(
-        frame, content["m"], counted.to_numpy(), {variable.name: variable for variable in variables}
-    )
-    design = description.design_from_json(
-        version_1.design(content["design"]) if version == 1 else content["design"]
-    )
-    indexed = design.index(frame)
-    if version == 1:
-        data = version_1.with_derived(
-            version_1.with_column_types(data), indexed, content["derivations"]
-        )
-        return ImputedSample(
-            data,
-            design,
-            indexed,
-            description.origin_from_json(version_1.origin(content["origin"], data), data.names),
-        )
+    frame = frames.from_arrow(table.select(range(first)), content["dtypes"])
+    if names := restored(content.get("index")):
+        levels = [frame.pop(name) for name in frame.columns[-len(names) :]]
+        index = [pd.Index(each.array, dtype=each.dtype, tupleize_cols=False) for each in levels]
+        frame.index = pd.MultiIndex.from_arrays(index) if len(index) > 1 else index[0]
+        frame.index.names = names
+    counted, *own = table.columns[first:]
+    stored = {
+        entry["name"]: _variable_from_json(entry, values, draws, content["m"])
+        for entry, values, draws in zip(content["variables"], own[::2], own[1::2], strict=True)
+    }
+    return CompletedData(frame, content["m"], counted.to_numpy(), stored)
+
+
+def _sample(
+    data: CompletedData, content: dict[str, Any], design: SurveyDesign | None
+) -> ImputedSample:
+    design = design or description.design_from_json(content["design"])
     derivations = {
         name: description.derivation_from_json(entry, data.names)
         for name, entry in content["derivations"].items()
     }
-    calibration = content["calibration"] and Calibration(
-        *description.restored(content["calibration"])
-    )
     return ImputedSample(
         replace(data, derivations=derivations),
         design,
-        indexed,
+        description.indexed(design, data),
         description.origin_from_json(content["origin"], data.names),
-        content["answers"],
-        calibration,
+        restored(content["answers"]),
+        content["calibration"] and Calibration(*restored(content["calibration"])),
     )
 
 
 def _variable_to_json(variable: Variable) -> dict[str, Any]:
     column = variable.column
-    levels = None if column.levels is None else frames.pack(column.levels)
     return {name: getattr(column, name) for name in COLUMN_FIELDS} | {
-        "levels": levels,
+        "levels": None if column.levels is None else frames.pack(column.levels),
         "skips": variable.skips,
         "sources": variable.sources,
     }
@@ -172,24 +195,19 @@ def _variable_to_json(variable: Variable) -> dict[str, Any]:
 def _variable_from_json(
     entry: dict[str, Any], values: pa.ChunkedArray, draws: pa.ChunkedArray, m: int
 ) -> Variable:
-    lists, levels = (
-        draws.combine_chunks(),
-        None if entry["levels"] is None else frames.unpack(entry["levels"]),
-    )
     column = Column(
         values=values.to_numpy(),
-        levels=levels,
+        levels=None if entry["levels"] is None else frames.unpack(entry["levels"]),
         **{name: entry[name] for name in COLUMN_FIELDS if name in entry},
     )
-    by_imputation = np.ascontiguousarray(
-        lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, m).T
-    )
+    lists = draws.combine_chunks()
+    by_row = lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, m)
     return Variable(
         column,
-        np.flatnonzero(lists.value_lengths().to_numpy()),
-        by_imputation,
-        frozenset(entry.get("sources", [column.name])),
-        entry["skips"],
+        rows=np.flatnonzero(lists.value_lengths().to_numpy()),
+        draws=np.ascontiguousarray(by_row.T),
+        sources=frozenset(entry.get("sources", [column.name])),
+        skips=entry["skips"],
     )
 
 
@@ -211,12 +229,7 @@ def _known_version(path: str | os.PathLike[str], metadata: dict[bytes, bytes]) -
 def _as_list(value: Any) -> Any:
     if isinstance(value, frozenset):
         return sorted(value)
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    raise SvymiError(
-        f"Cannot save {value!r}, which a rule, a margin or the design holds.",
-        "Use numbers and text.",
-    )
+    return value.tolist() if isinstance(value, np.ndarray) else plain(value)
 
 
 def _digest(*parts: bytes) -> bytes:

@@ -10,6 +10,7 @@ import pandas as pd
 from svymi.data.frames import require_columns
 from svymi.data.rules import as_answers
 from svymi.design.calibration import Calibration
+from svymi.design.contract import SurveyDesign
 from svymi.engine.congeniality import left_out
 from svymi.engine.long import as_long
 from svymi.engine.sample import ExternalImputations
@@ -253,7 +254,9 @@ class ImputedSurvey(Sources, Descriptive, Models, Tables):
         )
 
 
-def load(path: str | os.PathLike[str], *, strict: bool | None = None) -> ImputedSurvey:
+def load(
+    path: str | os.PathLike[str], *, strict: bool | None = None, design: SurveyDesign | None = None
+) -> ImputedSurvey:
     """Read a file from `ImputedSurvey.save`, of this version or an earlier one.
 
     No code in it is run.
@@ -261,12 +264,14 @@ def load(path: str | os.PathLike[str], *, strict: bool | None = None) -> Imputed
     Args:
         path: The file.
         strict: Replaces what `impute` was given.
+        design: Replaces the file's design, if that was declared wrongly. The imputations stay as
+            they are.
 
     Returns:
         The survey.
 
     Raises:
-        SvymiError: If the file is damaged, or from a later version.
+        SvymiError: If the file is damaged or from a later version, or its design is refused.
 
     Examples:
         >>> import pathlib, tempfile, svymi
@@ -275,7 +280,7 @@ def load(path: str | os.PathLike[str], *, strict: bool | None = None) -> Imputed
         ...     svymi.load(path).m
         10
     """
-    sample = files.load(path)
+    sample = files.load(path, design)
     if strict is not None and not isinstance(sample.origin, ExternalImputations):
         sample = replace(sample, origin=replace(sample.origin, strict=strict))
     return ImputedSurvey(sample)

@@ -158,7 +158,9 @@ class Sources(SurveyBase):
 
         A plain `MICEData` ignores the design, so standard errors may be too small. A
         `SurveyMICEData` runs several chains until they converge, as `impute` does, and its
-        `history_callback` and your subclass's methods are called in every sweep.
+        `history_callback` and your subclass's methods are called in every sweep. Imputations that a
+        subclass made, or that a callback changed, are used as they are: svymi does not draw them
+        again for an analysis, and cannot extend them.
 
         Args:
             mice_data: A `MICEData` or a `SurveyMICEData`.
@@ -183,9 +185,9 @@ class Sources(SurveyBase):
             >>> svymi.ImputedSurvey.from_mice(chain, design, m=5).m
             5
         """
-        from svymi.adapters.mice import ChainDriver  # It loads much of statsmodels.
+        from svymi.adapters.mice import drive  # It loads much of statsmodels.
 
-        return cls(ChainDriver(mice_data, design, burn_in, thin).sample(m))
+        return cls(drive(mice_data, design, burn_in, thin).sample(m))
 
 
 def _of_frames(frames: Any, design: Any, observed: Any, description: str) -> ImputedSample:
