@@ -21,6 +21,7 @@ DESIGN = svymi.Design(strata="stratum", psu="psu", weights="w")
 STRATA, PSU_SIZE, TRUTH_SCALE, M = 20, 15, 1000, 10
 MODEL = "Surv(time, dead) ~ x + z"
 SHIFT = -0.8
+COMPLETE = "nothing missing"
 
 
 def people(rng, strata, binary=False, frailty=0.3, effect=0.7):
@@ -127,7 +128,7 @@ def one_sample(name, number):
     rng = generator(name, number)
     frame = make(rng, STRATA)
     found, full = analyse(frame, rng), from_complete_data(frame)
-    return found | {(quantity, "nothing missing"): full[quantity] for quantity, _ in found}
+    return found | {(quantity, COMPLETE): full[quantity] for quantity, _ in found}
 
 
 def estimation(name, samples):
@@ -139,12 +140,15 @@ def estimation(name, samples):
         table = pd.DataFrame([each[quantity, method] for each in results])
         true = truth[quantity]["estimate"]
         sd = table["estimate"].std()
+        # The complete data share most of the sampling error, so this difference is more precise.
+        added = table["estimate"] - [each[quantity, COMPLETE]["estimate"] for each in results]
         covered = (table["ci_low"] <= true) & (true <= table["ci_high"])
         yield {
             "scenario": name,
             "estimate of": f"{quantity} ({true:.3f})",
             "method": method,
             "bias / SD": f"{(table['estimate'].mean() - true) / sd:+.2f} ± {samples**-0.5:.2f}",
+            "added by missing values": f"{added.mean() / sd:+.2f} ± {added.sem() / sd:.2f}",
             "SE / SD": f"{np.sqrt(np.mean(table['se'] ** 2)) / sd:.2f}",
             "coverage, %": percent(covered),
         }

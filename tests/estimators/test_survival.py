@@ -209,13 +209,14 @@ def test_the_outcome_and_the_strata_may_be_derived_columns(declared):
     assert found.params["x"] == pytest.approx(same.params["x"], abs=same.bse["x"])
 
 
-def test_a_covariate_that_is_missing_with_the_event_keeps_its_hazard_ratio():
-    frame = cohort(size=100)
-    blank = np.random.default_rng(1).random(len(frame)) < 0.1 + 0.5 * frame["dead"]
+def test_a_covariate_missing_with_the_event_keeps_its_hazard_ratio_though_times_are_coarse():
+    """Breslow's ties in the imputation model would weaken it by 18%."""
+    frame = cohort(size=400).assign(time=lambda d: np.ceil(d["time"] / 15))
+    blank = np.random.default_rng(1).random(len(frame)) < 0.1 + 0.4 * frame["dead"]
     incomplete = frame.assign(x=frame["x"].mask(blank))
     found = svymi.fit(f"{OUTCOME} ~ x", incomplete, DESIGN, m=10, seed=1, n_jobs=1)
     truth = complete(frame).cox(f"{OUTCOME} ~ x")
-    assert found.params["x"] == pytest.approx(truth.params["x"], abs=2 * found.bse["x"])
+    assert found.params["x"] == pytest.approx(truth.params["x"], rel=0.08)
 
 
 def test_the_nhanes_example_reaches_a_tipping_point(tmp_path, monkeypatch):

@@ -19,7 +19,11 @@ LONGEST_STEP = 5
 
 
 class HazardModel(ColumnModel):
-    """It imputes nothing. β is drawn around its posterior mode, and the baseline is Breslow's."""
+    """It imputes nothing. β is drawn around its posterior mode, and the baseline is estimated.
+
+    Ties are Efron's, whichever the analysis has. Breslow's would charge those who died with the
+    hazard of the whole month or year, and so weaken every effect where times are coarse.
+    """
 
     def __init__(self, outcome: SurvivalOutcome, layout: Layout) -> None:
         self._outcome = outcome
@@ -35,7 +39,7 @@ class HazardModel(ColumnModel):
         root = self._climb_to_mode(sets, matrix)
         self._coefficients = self._mode + solve_triangular(root.T, rng.standard_normal(len(root)))
         linear = matrix @ self._coefficients
-        likelihood = PartialLikelihood(sets, matrix, linear, ones, efron=False)
+        likelihood = PartialLikelihood(sets, matrix, linear, ones)
         places, size = predictors.rows[rows], len(predictors.hierarchy.cluster)
         self._events, self._hazards, self._origins = np.zeros((3, size))
         self._events[places[sets.events]] = 1
@@ -67,7 +71,7 @@ class HazardModel(ColumnModel):
         """Newton steps from the last mode. Returns the Cholesky factor of the precision."""
         ones = np.ones(len(matrix))
         for _ in range(25):  # One is enough, except in the first sweeps.
-            likelihood = PartialLikelihood(sets, matrix, matrix @ self._mode, ones, efron=False)
+            likelihood = PartialLikelihood(sets, matrix, matrix @ self._mode, ones)
             root = np.linalg.cholesky(likelihood.information() + np.diag(self._precisions))
             gradient = likelihood.gradient() - self._precisions * self._mode
             step = cho_solve((root, True), gradient)
