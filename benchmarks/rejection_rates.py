@@ -4,6 +4,7 @@
 
 The studies are `pooled`, for the joint tests and the test of association on imputed data, and
 `paper_complete` and `paper_imputed`, for the tests that a paper's tables print. By default all run.
+The latter two have the 15 design degrees of freedom of one NHANES cycle.
 """
 
 import sys
@@ -119,8 +120,8 @@ if __name__ == "__main__":
     samples = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
     for name in sys.argv[2:] or studies:
         rates = {}
-        for label, design in DESIGNS.items():
-            runs = (delayed(p_values)(studies[name], *design, n) for n in range(samples))
+        for label in DESIGNS if name == "pooled" else ["15 df"]:
+            runs = (delayed(p_values)(studies[name], *DESIGNS[label], n) for n in range(samples))
             found = pd.DataFrame(Parallel(-1)(runs))
             rates[label] = 100 * (found < 0.05).sum() / found.count()
         print(f"{name}, {samples} samples", pd.DataFrame(rates).round(1).to_markdown(), sep="\n")

@@ -58,3 +58,13 @@ def test_a_spreadsheet_gets_no_formula_and_keeps_negative_numbers():
         ["", "'=SUM(A1)"],
         ["'=SUM(A1)", "-1.5"],
     ]
+
+
+@given(labels)
+def test_no_cell_of_a_csv_starts_a_formula(label):
+    for row in csv.reader(io.StringIO(table_of(f" \t{label}").to_csv())):
+        assert not any(re.match(r"[=+@\s]|-.*[^\d.,]", cell) for cell in row)
+
+
+def test_latex_gets_greek_letters_as_mathematics():
+    assert r"$\beta$ $\geq$ 1" in table_of("β ≥ 1").to_latex()

@@ -74,10 +74,7 @@ class CountTable:
 
     def _block(self, name: str, variable: Expression) -> dict[str, pd.DataFrame]:
         counts = self._estimate(Total(variable))
-        block = {
-            "count": counts.to_frame(),
-            "percent": self._estimate(Proportion(variable)).to_frame(),
-        }
+        block = {"count": counts.to_frame()}
         if name in self.population:
             levels = list(counts.params.index)
             if unknown := [level for level in dict(self.population[name]) if level not in levels]:
@@ -86,7 +83,7 @@ class CountTable:
                     f"{listing(levels)}."
                 )
             block["rate"] = counts.per(self.population[name], self.scale).to_frame()
-        return block
+        return block | {"percent": self._estimate(Proportion(variable)).to_frame()}
 
     def _whole_population(self, variables: Mapping[str, Expression]) -> float | None:
         """The sum over any one column's levels."""

@@ -181,10 +181,12 @@ def dose_response(
         raise SvymiError(
             f"{name!r} holds categories, and a dose-response curve needs a number.", "Use trend."
         )
+    if name in regression.formula.outcome.columns:
+        raise SvymiError(f"{name!r} is the model's outcome, and a curve needs an exposure.")
     others = [term for term in regression.formula.terms if not _is_replaced(data, term, name)]
     # A column that is new to the model may have rows or imputations of its own.
     if not data.sources([name]) <= data.sources(regression.columns):
-        linear = regression.with_terms([*others, (Expression.of_column(name),)])
+        linear = model.with_terms([*others, (Expression.of_column(name),)])
         model = FittedModel.of(model.again(linear), "dose_response")
     columns, weights = model.rows.stacked([name])
     values = columns[name].values
@@ -203,7 +205,7 @@ def dose_response(
     # The knots go into the formula, which makes the redraw and the curve use the same ones.
     call = Expression.parse(f"rcs({quote(name)}, {places.tolist()})", data.names)
     spline = Expression(f"rcs({name})", call.tree)
-    result = model.again(regression.with_terms([(spline,), *others]))
+    result = model.again(model.with_terms([(spline,), *others]))
     fitted = FittedModel.of(result, "dose_response")
     names = [each.name for each in fitted.coefficients(spline.text)]
     prefixes = fitted.regression.equations.values()
@@ -219,6 +221,7 @@ def dose_response(
         basis = restricted_cubic(np.append(points, base), places)
         return _differences(fitted, positions, basis[:-1] - basis[-1], pd.Index(points, name=name))
 
+    frame = curve(grid)
     # The spline's first column is the exposure itself, and the others bend it.
     return DoseResponse(
         p_overall=p_of(positions),
@@ -226,8 +229,8 @@ def dose_response(
         reference=base,
         knots=places.tolist(),
         model=result,
-        _frame=curve(grid),
-        _tabulated=curve(tabulated),
+        _frame=frame,
+        _tabulated=frame if tabulated is grid else curve(tabulated),
         _column=name,
         _distribution=(values, weights),
     )

@@ -123,10 +123,17 @@ def _compatibility(fitted: Fitted, names: Sequence[str], labels: Labels) -> Iter
     ):
         return
     sentence = "The imputation model held the terms of the analysis"
+    if record.redrawn_columns:
+        if not (redrawn := [name for name in names if name in record.redrawn_columns]):
+            return
+        sentence = (
+            f"Values of {_listed(redrawn, labels)} were drawn again, from a model that held the "
+            "terms of the analysis"
+        )
     if guided := [name for name in names if name in record.guided and name not in outcome]:
         sentence += (
-            f", and values of {_listed(guided, labels)} were drawn compatibly with the outcome's "
-            "model (Bartlett et al. 2015)"
+            f". Values of {_listed(guided, labels)} were drawn compatibly with the outcome's model "
+            "(Bartlett et al. 2015)"
         )
     yield f"{sentence}."
 
@@ -137,9 +144,8 @@ def _chains(record: ImputationRecord, names: Sequence[str], labels: Labels) -> I
         return
     burn_in, thin = min(run.burn_in for run in runs), min(run.thin for run in runs)
     least = "at least " if len(runs) > 1 else ""
-    restarted = ", which started from an earlier set of imputations," if record.redrawn else ""
     yield (
-        f"The {len(set(record.chains))} chains{restarted} had a burn-in of {least}{burn_in} "
+        f"The {len(set(record.chains))} chains had a burn-in of {least}{burn_in} "
         f"iterations, and {least}{thin} between imputations."
     )
     if record.unconverged:

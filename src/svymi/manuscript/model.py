@@ -1,13 +1,14 @@
 """A fitted regression, as the analyses that follow from it need it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from statsmodels.genmod import families
 
 from svymi.data.coding import Coefficient, Factor
+from svymi.data.formulas import Term
 from svymi.data.frames import Names
 from svymi.data.rows import AnalysedRows
 from svymi.engine.analysis import analysed_rows
@@ -66,6 +67,22 @@ class FittedModel:
             estimator, by=by or request.by, where=request.where, strict=request.strict
         )
         return result
+
+    def with_terms(self, terms: Sequence[Term], without: str | None = None) -> Regression:
+        """The model with other terms. In "0 + group + x" the groups stood in for an intercept."""
+        model = self.regression.without(without) if without else self.regression
+        factors = self.regression.coding.factors
+        spanned = any(
+            all(factors[f.text].labels or factors[f.text].spans_intercept for f in term)
+            for term in self.regression.formula.terms
+        )
+        formula = replace(model.formula, intercept=model.formula.intercept or spanned)
+        return replace(model, formula=formula).with_terms(terms)
+
+    def lacks_reference(self, factor: Factor) -> bool:
+        """Whether each of its levels has a coefficient, as happens without an intercept."""
+        own = self.coefficients(factor.expression.text)
+        return bool(factor.labels) and len(own) == len(factor.labels or ())
 
     def factors_of(self, name: str) -> list[Factor]:
         """The factors that go by that name, or that are made of that column alone."""

@@ -103,7 +103,7 @@ class RegressionRows:
         heading = " × ".join(factor_name(factor, self.labels) for factor in factors)
         if prefix:
             heading = f"{self.model.outcome_level(outcome, self.labels)}: {heading}"
-        marks = self.footnotes.marks(self._conditional_on(factors))
+        marks = self.footnotes.marks(self._caution(factors))
         if len(coefficients) == 1 and not any(factor.labels for factor in factors):
             yield Key(term, "heading"), self._estimated(heading, prefix, coefficients[0], marks)
             return
@@ -163,8 +163,10 @@ class RegressionRows:
         cell = p_value(test["p_value"]).marked(marks + self.footnotes.marks(test["note"]))
         return Row(label, p=cell, numbers={"p_value": test["p_value"]})
 
-    def _conditional_on(self, factors: Sequence[Factor]) -> str:
-        """Beside an interaction, a main effect is not the overall one that it looks like."""
+    def _caution(self, factors: Sequence[Factor]) -> str:
+        """Why a main effect is not the overall comparison that it looks like, if so."""
+        if len(factors) == 1 and self.model.lacks_reference(factors[0]):
+            return "the model has no intercept, so these levels are not compared with a reference"
         partners = self.model.interacting_with(factors) if len(factors) == 1 else []
         if not partners:
             return ""

@@ -68,7 +68,7 @@ def regression_table(
         counts[:] = [earlier or row.count for earlier, row in zip(counts, rows, strict=True)]
         headers += [f"{name}\n{_abbreviation(part.model, read)} (95% CI)".strip(), "p"]
         columns += [[row.estimate for row in rows], [row.p for row in rows]]
-    notes = [*footnotes.lines, *_notes(parts, read), _legend(fitted, read, list(row_labels))]
+    notes = [*footnotes.lines, *_notes(parts, read), _legend(parts, read)]
     cells = [list(row) for row in zip(*columns, strict=True)]
     return Table(_title(fitted, read), headers, cells, _numbers(parts), (), notes)
 
@@ -178,16 +178,19 @@ def _facts(part: RegressionRows, labels: Labels) -> Iterator[str]:
         yield "No value was imputed."
 
 
-def _legend(models: Mapping[str, FittedModel], labels: Labels, keys: Sequence[Key]) -> str:
+def _legend(parts: Mapping[str, RegressionRows], labels: Labels) -> str:
+    models = [part.model for part in parts.values()]
     kinds = dict.fromkeys(
-        f"{_abbreviation(model, labels)}, {model.effect_name(labels)}" for model in models.values()
+        f"{_abbreviation(model, labels)}, {model.effect_name(labels)}" for model in models
     )
     sentences = [
         f"{'; '.join(kinds)}; CI, confidence interval.",
         "Estimates are weighted and allow for the design.",
         "Counts are unweighted, and averaged over any imputations.",
-        "The p beside a heading tests all its coefficients together.",
     ]
-    if any(key.kind == "trend" for key in keys):
+    rows = [(key, row) for part in parts.values() for key, row in part.rows.items()]
+    if any(key.kind == "heading" and row.p and not row.estimate for key, row in rows):
+        sentences.append("The p beside a heading tests all its coefficients together.")
+    if any(key.kind == "trend" for key, _ in rows):
         sentences.append("The p for trend scores the levels 1, 2, 3 and so on.")
     return " ".join(sentences)

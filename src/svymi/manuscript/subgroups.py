@@ -195,6 +195,8 @@ def subgroups(model: FittedModel, column: str, by: Names) -> Subgroups:
             f"subgroups needs grouping columns in by=, and a main effect of {column!r} in the "
             "model."
         )
+    if any(map(model.lacks_reference, factors)):
+        raise SvymiError(f"{column!r} has no reference level, since the model has no intercept.")
     # Every refusal comes before the first fit.
     models = {name: _within_groups(model, name, column, factors) for name in names}
     frames, index, notes = [], [], {}
@@ -238,7 +240,7 @@ def _within_groups(
                 f"{':'.join(f.text for f in term)}.",
                 "Fit it without that term.",
             )
-    return regression.without(name).with_terms([term for term in terms if term])
+    return model.with_terms([term for term in terms if term], without=name)
 
 
 def _on_covariates(grouped: FittedModel, exposure: Sequence[Factor]) -> set[str]:

@@ -1,9 +1,9 @@
 """The table that describes a paper's participants."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,9 @@ class TableOne:
     def table(self, characteristics: Sequence[Characteristic]) -> Table:
         described = [self._described(each) for each in characteristics]
         sizes = np.max([each.sizes for each in described], axis=0)
+        # A group with no rows gets no column.
+        described = [replace(each, groups=[*compress(each.groups, sizes)]) for each in described]
+        sizes = sizes[sizes > 0]
         rows = [row for each in described for row in self._rows(each, sizes[0])]
         groups = [self.labels.group(self.by, group) for group, _ in described[0].groups[1:]]
         headers = ["Characteristic"]
@@ -99,11 +102,13 @@ class TableOne:
 
     def _described(self, each: Characteristic) -> _Described:
         overall, groups, by_group = self._in_groups(each.estimator)
+        if not groups[0][1]["n"].any():
+            raise SvymiError(f"No row has a value of {each.name!r} to describe.", "Check where=.")
         smd = standardised_difference([frame for _, frame in groups[1:]])
         test = {"p_value": np.nan, "note": ""}
         if self.tests:
             test = as_row(partial(self._test, each, by_group))
-        notes = [note for _, frame in groups for note in frame["note"]]
+        notes = [note for _, frame in groups for note in frame["note"][frame["n"] > 0]]
         if each.kind == "median":
             _, groups, _ = self._in_groups(Quantile.of(each.variable, list(QUARTILES)))
             notes = []  # They would be on standard errors, which a median's row does not show.
@@ -202,7 +207,7 @@ def _means(frames: Sequence[pd.DataFrame], spread: str) -> list[Cell]:
     if spread == "SE":
         spreads = [frame["se"].item() for frame in frames]
     else:
-        spreads = [np.sqrt(frame["variance"].item()) for frame in frames]
+        spreads = [np.sqrt(f["variance"].where(f["n"] > 1).item()) for f in frames]
     decimals = decimals_for(means[0], spreads[0], 2 if spread == "SE" else 3)
     return [
         Cell.of("{} ({})", Number(mean, decimals, "mean"), Number(own, decimals, spread))

@@ -34,7 +34,7 @@ def trend(model: FittedModel, name: str, scores: Scores = None) -> "PooledResult
         tuple(scored if each.text == factor.expression.text else each for each in term)
         for term in model.regression.formula.terms
     ]
-    result = model.again(model.regression.with_terms(terms))
+    result = model.again(model.with_terms(terms))
     line = f"{name}, with {', '.join(f'{level} = {x:g}' for level, x in by_level.items())}"
     traits = result.estimates.traits
     traits = replace(traits, scope=(*traits.scope, (SCORES, line)))

@@ -57,8 +57,8 @@ def expression_name(text: str, columns: tuple[str, ...], labels: Labels) -> str:
         return labels.column(columns[0]) + (" (spline)" if function in SPLINES else "")
     text = re.sub(r"^I\((.*)\)$", r"\1", text)
     text = re.sub(r"\bnp\.", "", text).replace(" == ", " = ")
-    text = re.sub(r" ?\*\* ?([23])(?![\d.])", lambda power: "²³"[int(power[1]) - 2], text)
-    return with_words(text, {name: labels.column(name) for name in columns})
+    text = with_words(text, {name: labels.column(name) for name in columns})
+    return re.sub(r" \*\* ([23])(?![\d.])", lambda power: "²³"[int(power[1]) - 2], text)
 
 
 def with_words(text: str, words: Mapping[str, str]) -> str:

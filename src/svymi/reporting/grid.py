@@ -60,7 +60,8 @@ def _parts(cell: str, is_label: bool) -> Sequence[str | Number]:
 
 def _name_of(column: Sequence[str | Number]) -> str:
     names = (part.name for part in column if isinstance(part, Number) and part.name)
-    return " / ".join(dict.fromkeys(names))
+    is_marks = all(isinstance(part, str) and part[:1] in ("", "[") for part in column)
+    return "note" if is_marks and any(column) else " / ".join(dict.fromkeys(names))
 
 
 def one_line(text: str) -> str:

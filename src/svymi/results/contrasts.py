@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,8 +83,7 @@ class Contrasts(ResultBase):
         )
 
     def ratios(self, reference: Any) -> "PooledResult":
-        """Each estimate over that of a reference group: risk ratios from margins, or ratios of
-        means.
+        """Each estimate over a reference group's: risk ratios from margins, or ratios of means.
 
         Args:
             reference: One of the margins' values, or one of the groups of `by`. Where there are
@@ -109,9 +109,11 @@ class Contrasts(ResultBase):
                 "Use t_test for differences.",
             )
         positive = np.where(pooled.estimate > 0, pooled.estimate, np.nan)
-        ratios, gradient = positive[tops] / positive[bottoms], np.zeros((len(tops), len(index)))
-        gradient[np.arange(len(tops)), tops] = np.nan_to_num(1 / positive[bottoms], nan=1)
-        gradient[np.arange(len(tops)), bottoms] = np.nan_to_num(-ratios / positive[bottoms], nan=1)
+        ratios, rows = positive[tops] / positive[bottoms], np.arange(len(tops))
+        # The gradient of a / b is (1 / b, −a / b²). A ratio with a zero in it is NaN.
+        gradient = np.zeros((len(tops), len(index)))
+        gradient[rows, tops] = np.nan_to_num(1 / positive[bottoms], nan=1)
+        gradient[rows, bottoms] = np.nan_to_num(-ratios / positive[bottoms], nan=1)
         return self._derived(
             pooled.combine(gradient, ratios),
             index[tops],
@@ -145,21 +147,17 @@ class Contrasts(ResultBase):
             raise SvymiError(
                 "per turns counts and totals into rates, and this result is of neither."
             )
-        factors = scale / np.array(
-            [_population_of(label, population) for label in estimates.facts.index], dtype=float
-        )
-        if not ((factors > 0) & (factors < np.inf)).all():
+        populations = _populations(estimates.facts.index, population)
+        if not all(isinstance(x, Real) and 0 < float(x) < np.inf for x in (*populations, scale)):
             raise SvymiError("Each population, and the scale, must be a positive number.")
-        traits = replace(traits, title=f"{traits.title}, per {scale:,g}", on_empty_domain=np.nan)
-        facts = estimates.facts.drop(columns="se_he", errors="ignore")
-        return self._with(
-            replace(
-                estimates,
-                pooled=estimates.pooled.combine(np.diag(factors)),
-                facts=facts,
-                traits=traits,
-            )
+        title = f"{traits.title}, per {scale:,.10g}"
+        rates = replace(
+            estimates,
+            pooled=estimates.pooled.combine(np.diag(scale / np.array(populations, dtype=float))),
+            facts=estimates.facts.drop(columns="se_he", errors="ignore"),
+            traits=replace(traits, title=title, on_empty_domain=np.nan),
         )
+        return self._with(rates)
 
     def wald_test(self, r_matrix: Any) -> FTest:
         """The joint test that some contrasts are all zero.
@@ -175,9 +173,8 @@ class Contrasts(ResultBase):
 
         Examples:
             >>> import svymi
-            >>> svymi.simulated.survey().glm("bmi ~ age + visits").wald_test(
-            ...     "age = 0, visits = 0"
-            ... ).df_num
+            >>> model = svymi.simulated.survey().glm("bmi ~ age + visits")
+            >>> model.wald_test("age = 0, visits = 0").df_num
             2
         """
         weights, constants, _ = read_contrasts(r_matrix, self.estimates.facts.index)
@@ -205,9 +202,8 @@ class Contrasts(ResultBase):
         places: dict[Any, list[int]] = {}
         for place, (label, term) in enumerate(facts[MODEL_TERM].items()):
             if pd.notna(term) and term != THRESHOLDS:
-                places.setdefault(
-                    (*label[:-1], term) if facts.index.nlevels > 1 else term, []
-                ).append(place)
+                key = (*label[:-1], term) if facts.index.nlevels > 1 else term
+                places.setdefault(key, []).append(place)
         tests = [as_row(partial(pooled.test_some, own)) for own in places.values()]
         return pd.DataFrame(tests, index=pd.Index(list(places)).set_names(facts.index.names))
 
@@ -215,21 +211,14 @@ class Contrasts(ResultBase):
         self, pooled: Pooled, labels: Sequence[Any] | pd.Index, kind: str, **traits: Any
     ) -> "PooledResult":
         own = self.estimates.traits
-        facts = blank_facts(
-            labels
-            if isinstance(labels, pd.Index)
-            else pd.Index(labels, name="term", tupleize_cols=False)
-        )
+        if not isinstance(labels, pd.Index):
+            labels = pd.Index(labels, name="term", tupleize_cols=False)
         declared = Traits(
             f"{kind}: {own.title}", tests_zero=True, scope=own.scope, method=own.method, **traits
         )
-        found = Estimates(pooled, facts, declared, self.estimates.notes)
-        return self._with(
-            found.with_note(
-                np.isnan(pooled.variance + pooled.estimate),
-                "it uses an estimate with no standard error",
-            )
-        )
+        found = Estimates(pooled, blank_facts(labels), declared, self.estimates.notes)
+        undefined = np.isnan(pooled.variance + pooled.estimate)
+        return self._with(found.with_note(undefined, "it uses an estimate with no standard error"))
 
     def _with(self, estimates: Estimates) -> "PooledResult":
         from svymi.results.result import PooledResult
@@ -239,49 +228,60 @@ class Contrasts(ResultBase):
 
 def _parts(label: Any) -> tuple[Any, ...]:
     """A label's values for the columns of `by`, then those of its term."""
-    return (
-        tuple(part for each in label for part in _parts(each))
-        if isinstance(label, tuple)
-        else (label,)
-    )
+    if not isinstance(label, tuple):
+        return (label,)
+    return tuple(part for each in label for part in _parts(each))
 
 
 def _pairs_with_reference(index: pd.Index, reference: Any) -> tuple[list[int], list[int]]:
     """The position of each other estimate, and of the reference's that goes with it."""
-    labels, wanted = list(map(_parts, index)), _parts(reference)
-    size = len(wanted)
-    starts = [
-        k for k in range(len(labels[0])) if any(label[k : k + size] == wanted for label in labels)
-    ]
-    starts = [k for k in starts if len({label[k : k + size] for label in labels}) > 1]
-    if len(starts) != 1:
-        known = dict.fromkeys(part for label in labels for part in label)
-        found = (
-            f"{reference!r} labels more than one kind of group here."
-            if starts
-            else (
-                f"No group has the label {reference!r}; there are "
-                f"{listing(known, 12)}.{suggestion(reference, known)}"
-            )
-        )
-        raise SvymiError(found, "delta_method gives any ratio that you write out.")
-    places, (start,) = {label: place for place, label in enumerate(labels)}, starts
-    pairs = [
-        (place, places[base])
-        for label, place in places.items()
-        if (base := (*label[:start], *wanted, *label[start + size :])) != label and base in places
-    ]
-    return [top for top, _ in pairs], [bottom for _, bottom in pairs]
+    labels, wanted = [_parts(label) for label in index], _parts(reference)
+    own = _span_of(labels, wanted, reference)
+    places = {label: place for place, label in enumerate(labels)}
+    tops, bottoms = [], []
+    for label, place in places.items():
+        base = (*label[: own.start], *wanted, *label[own.stop :])
+        if base != label and base in places:
+            tops.append(place)
+            bottoms.append(places[base])
+    return tops, bottoms
 
 
-def _population_of(label: Any, population: Any) -> Any:
+def _span_of(labels: Sequence[tuple[Any, ...]], wanted: tuple[Any, ...], reference: Any) -> slice:
+    """Which parts of the labels take the reference's values, and others besides."""
+    spans = []
+    for start in range(len(labels[0])):
+        span = slice(start, start + len(wanted))
+        values = {label[span] for label in labels}
+        if wanted in values and len(values) > 1:
+            spans.append(span)
+    if len(spans) == 1:
+        return spans[0]
+    known = dict.fromkeys(part for label in labels for part in label)
+    found = f"No group has the label {reference!r}; there are {listing(known, 12)}."
+    if spans:
+        found = f"{reference!r} labels more than one kind of group here."
+    raise SvymiError(
+        found + ("" if spans else suggestion(reference, known)),
+        "delta_method gives any ratio that you write out.",
+    )
+
+
+def _populations(index: pd.Index, population: Any) -> list[Any]:
+    """One for each estimate, looked up by its whole label, by its domain, or by its term."""
     if not isinstance(population, Mapping | pd.Series):
-        return population
-    parts = label if isinstance(label, tuple) else (label,)
-    keys = [label, parts[:-1], *(parts[:1] if len(parts) == 2 else ()), parts[-1]]
+        return [population] * len(index)
     known = dict(population.items())
-    if (key := next((key for key in keys if key in known), None)) is None:
+    ways = (
+        [index] if index.nlevels == 1 else [index, index.droplevel(-1), index.get_level_values(-1)]
+    )
+    ways = [keys for keys in ways if all(key in known for key in keys)]
+    # Codes such as 1 and 2 may label both the domains and the terms.
+    ways = [keys for keys in ways if set(keys) == known.keys()] or ways
+    if len(ways) != 1:
+        found = "could be of the domains or of the levels" if ways else "do not cover the estimates"
         raise SvymiError(
-            f"There is no population for {label!r}; there is one for {listing(known)}."
+            f"The populations of {listing(known)} {found}.",
+            f"Give one for each of {listing(index)}.",
         )
-    return known[key]
+    return [known[key] for key in ways[0]]
