@@ -2,10 +2,10 @@
 
     python benchmarks/redraw.py [--samples 1000] [--fit-samples 100] [--missing y x] [--keep FILE]
 
-Each simulated sample has 720 rows in 36 PSUs, and two outcomes: one with products and one with
-curves. 30% of the outcome or of the covariate x is hidden, and one plain `impute` then serves all
-the analyses of that outcome. An analysis need not be the true model, as in practice, so its true
-value is its coefficient in a very large sample.
+Each simulated sample has 720 rows in 36 PSUs, and three outcomes: with a product, with a three-way
+term, and with a curve and a subgroup's own slope. 30% of the outcome or of the covariate x is
+hidden, and one plain `impute` then serves all the analyses of that outcome. An analysis need not be
+the true model, so its true value is its coefficient in a very large sample.
 """
 
 import argparse
@@ -48,11 +48,8 @@ class Analysis:
 
 
 ANALYSES = {
-    "products": {
-        "Interaction": Analysis("y ~ x * z"),
-        "Three-way term": Analysis("y ~ x * z * g"),
-        "Null interaction": Analysis("y ~ x * h"),
-    },
+    "two-way": {"Interaction": Analysis("y ~ x * z"), "Null interaction": Analysis("y ~ x * h")},
+    "three-way": {"Three-way term": Analysis("y ~ x * z * g")},
     "curves": {
         "Subgroup slope": Analysis("y ~ x", {"where": "g == 1"}),
         "Square": Analysis("y ~ x + I(x * x)"),
@@ -79,7 +76,8 @@ def draw(rng, strata):
     frame = frame.assign(w=rng.uniform(1, 3, size), x=x, z=z, g=g, h=h, extra=extra)
     linear = 0.5 * x + 0.3 * (z + g + h) + 0.5 * extra + clustered_noise()
     return {
-        "products": frame.assign(y=linear + x * z * (0.1 + 0.3 * g)),
+        "two-way": frame.assign(y=linear + 0.25 * x * z),
+        "three-way": frame.assign(y=linear + x * z * (0.1 + 0.3 * g)),
         "curves": frame.assign(y=linear + 0.25 * x**2 + 0.3 * x * g),
     }
 

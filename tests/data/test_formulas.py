@@ -13,6 +13,7 @@ import svymi
         ("y ~ x + x**2", r"I\(x\*\*2\)"),
         ("y ~ .", "list the predictors"),
         ("y ~ x + (1 | psu)", "leave out random effects"),
+        ("y ~ x + strata(sex)", "strata="),
         ("~y", "exactly one outcome"),
         ("y + x ~ 1", "exactly one outcome"),
         ("y ~ Sex", "Did you mean 'sex'"),
