@@ -238,6 +238,3 @@ def _with_draws(sample: ImputedSample, m: int, draws: Mapping[str, Floats]) -> I
 
 def _answers(specification: Specification) -> dict[str, Sequence[Any]]:
     return {name: rule.answers for name, rule in specification.rules.items() if rule.answers}
-
-
-ChainDriver = drive

@@ -17,7 +17,8 @@ from svymi.engine.sample import ImputedSample
 from svymi.engine.solve import DomainEstimates, Solver, solve
 from svymi.errors import SvymiError, require_choice
 from svymi.estimators.contract import Estimator
-from svymi.estimators.glm import GLM, link_name
+from svymi.estimators.glm import GLM
+from svymi.estimators.links import link_name
 from svymi.estimators.means import Mean, Proportion, Total
 from svymi.estimators.ratio import Ratio
 

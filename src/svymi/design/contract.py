@@ -31,6 +31,8 @@ class Estimate:
             `"srs_variance"` the denominator of the design effect.
         covariance: The estimator's own covariance, which is then used in place of the design's.
         replicate: A shortcut from a matrix of weights, one set a column, to a row of results each.
+            It may get a few columns at a time. For a row that is all NaN, the estimator itself is
+            called with those weights.
         invert: Where `influence` belongs to a proxy, such as the distribution function at a
             quantile: from the proxy's standard errors and the df to each estimate's standard
             error and confidence limits.
@@ -75,7 +77,11 @@ Weighted: TypeAlias = Callable[[Floats], Estimate]
 
 
 class Domain(Protocol):
-    """Some rows of a sample. The other rows keep their place in the design, with zero weight."""
+    """Some rows of a sample. The other rows keep their place in the design, with zero weight.
+
+    It may have `refits`, the number of times that `deviations` calls the estimator, for the
+    progress bar.
+    """
 
     rows: Ints
     weights: Floats
