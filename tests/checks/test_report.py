@@ -81,7 +81,8 @@ def test_a_design_in_the_order_of_r_is_refused():
 def test_a_wide_questionnaire_agrees_with_its_codebook():
     adults = pd.read_csv(real_file("nhis2017_adults.csv.gz"))
     codebook = json.loads(real_file("nhis2017_adults_codes.json").read_text())
-    report = svymi.check(adults, svymi.Design(strata="pstrat", psu="ppsu", weights="wtfa_sa"))
+    design = svymi.Design(strata="pstrat", psu="ppsu", weights="wtfa_sa")
+    report = svymi.check(adults, design)
 
     codes = {n: set(map(int, item["missing"])) & set(adults[n]) for n, item in codebook.items()}
     coded = [name for name in codes if codes[name]]
@@ -102,6 +103,10 @@ def test_a_wide_questionnaire_agrees_with_its_codebook():
         "asisim": "sex == 1",
     }
     assert {name: report.rules[name].when for name in skips} == skips
+
+    again = svymi.check(adults.replace(report.codes, np.nan), design, rules=report.rules)
+    assert set(again.findings["kind"]) <= {"special value", "copy"}
+    assert "smknow in [1, 2]" in report.rules["cigsday"].when
 
 
 def test_a_questionnaire_without_codes_or_skips_has_no_findings():

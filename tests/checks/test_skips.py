@@ -101,6 +101,11 @@ def test_nonresponse_that_is_heavy_or_grows_with_age_is_no_skip(people):
         assert svymi.check(data, DESIGN).findings.empty
 
 
+def test_a_rule_with_learnt_cut_points_explains_its_blanks(people):
+    people["y"] = people["y"].where(people["x"] > 1)
+    assert svymi.check(people, DESIGN, rules={"y": svymi.Rule(when="scale(x) > 0")}).rules == {}
+
+
 def test_a_flag_or_a_filled_copy_is_no_gate(people):
     data = with_blanks(people, "age")
     data = data.assign(r=data["age"].notna(), AGEFL=data["age"].isna() + 1)

@@ -127,23 +127,35 @@ class _Search:
         earlier = [c for c in candidates if self.position[c.gate.name] < self.position[name]]
         later = [c for c in candidates if self.position[c.gate.name] > self.position[name]]
         chosen: list[Condition] = []
-        scope = self.scope(name, [])
+        scope = self._surely_asked(name, [])
         while best := self._best(name, earlier, scope) or self._best(name, later, scope):
             chosen.append(best)
-            scope = scope & ~best.excludes()
+            scope = self._surely_asked(name, chosen)
         for condition in list(chosen):
             others = [other for other in chosen if other is not condition]
-            if not self._best(name, [condition], self.scope(name, others)):
+            if not self._best(name, [condition], self._surely_asked(name, others)):
                 chosen = others
         self.asked[name] = self.scope(name, chosen)
         return sorted(chosen, key=lambda c: (self.position[c.gate.name], not c.shut[0]))
 
     def text(self, name: str, condition: Condition) -> str:
         """With the rows that skipped the gate itself, if some of them answered."""
-        gate = condition.gate.name
-        if gate in self.asked and (~self.asked[gate] & ~self.blanks[name]).any():
-            return f"({quote(gate)}.isna() | {condition.text()})"
+        if self._bypasses(name, condition.gate):
+            return f"({quote(condition.gate.name)}.isna() | {condition.text()})"
         return condition.text()
+
+    def _bypasses(self, name: str, gate: Gate) -> bool:
+        """Whether some rows answered the question without being asked the gate."""
+        return gate.name in self.asked and bool((~self.asked[gate.name] & ~self.blanks[name]).any())
+
+    def _surely_asked(self, name: str, conditions: Sequence[Condition]) -> Mask:
+        """The scope without blanks behind an unanswered gate, which need no further explanation."""
+        inside = self.scope(name, conditions)
+        for gate in (condition.gate for condition in conditions):
+            if gate.name in self.asked and not self._bypasses(name, gate):
+                unanswered = (gate.codes < 0) & self.asked[gate.name]
+                inside &= ~(unanswered & self.blanks[name])
+        return inside
 
     def _is_waived(self, name: str) -> bool:
         """A rule such as `age.notna()`, which leaves nobody out, says that nothing is skipped."""
@@ -152,7 +164,7 @@ class _Search:
 
     def _with_skipped(self, name: str, condition: Condition) -> Condition:
         asked = self.asked.get(condition.gate.name)
-        if asked is None or asked.all() or (~asked & ~self.blanks[name]).any():
+        if asked is None or asked.all() or self._bypasses(name, condition.gate):
             return condition
         return replace(condition, skipped=~asked)
 

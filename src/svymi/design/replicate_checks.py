@@ -8,7 +8,7 @@ from svymi.arrays import Floats
 from svymi.errors import SvymiError, listing
 
 # How far the variance may be off, as a factor: for exact weights, and at most for adjusted ones.
-LEAST_TOLERANCE, MOST_TOLERANCE = 1.1, 1.5
+LEAST_TOLERANCE, MOST_TOLERANCE = 1.1, 1.75
 
 
 def require_weights(replicates: Mapping[str, Floats], weights: Floats, weight_name: str) -> None:
@@ -45,10 +45,12 @@ def require_method(method: str, rho: float | None, multipliers: Floats, factors:
         return
     scaling = sums[varied].mean()
     low, middle, high = np.quantile(sums[varied], [0.25, 0.5, 0.75])
-    tolerance = min(LEAST_TOLERANCE + 2 * (high - low) / middle, MOST_TOLERANCE)
-    # Few replicates are uneven by chance, and given rscales may hold a finite population
-    # correction.
-    tolerance *= 2 if method == "jkn" else 1 + 1 / len(multipliers)
+    # Adjusting each replicate adds to the sums, and shows in how they differ between rows.
+    tolerance = min(LEAST_TOLERANCE + 4 * (high - low) / middle, MOST_TOLERANCE)
+    if method == "jkn":
+        tolerance *= 1.5  # Its rscales may hold a finite population correction.
+    else:
+        tolerance *= 1 + 1 / len(multipliers)  # Few replicates are uneven by chance.
     if not 1 / tolerance <= scaling <= tolerance:
         declared = f"method={method!r}" + (f" with rho={rho:g}" if rho else "")
         raise SvymiError(
