@@ -1,6 +1,4 @@
-"""`fit`, which imputes for one analysis and runs it, and `forecast`, which says what that would
-cost.
-"""
+"""`fit`, which imputes for one analysis and runs it, and `forecast`, which foresees its FMI."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -124,30 +122,32 @@ def fit(
         request = Request(_estimator(formula, driver.frame, family), by, where, None, engine)
         sample, more = driver.sample(first, request), driver.extended
     else:
-        frame = _frame_after(formula, data).copy()
-        design, request = (
-            as_design(design, frame.columns),
-            Request(_estimator(formula, frame, family), by, where, None, engine),
-        )
+        frame = _read_frame(formula, data).copy()
+        design = as_design(design, frame.columns)
+        request = Request(_estimator(formula, frame, family), by, where, None, engine)
         if variance == "bootstrap":
             require_resampling(design.index(frame))
         specification = _specification(frame, design, request, auxiliary, clusters, rules)
         sample = ImputedSample.impute(
-            frame, design, specification, first, strict, seed, options, _shown(request)
+            frame,
+            design,
+            specification,
+            first,
+            strict,
+            seed,
+            options,
+            _columns_with_shown_labels(request),
         )
         more = partial(ImputedSample.extended, options=options)
-    fitted = (
-        _with_enough_imputations(sample, request, more)
-        if m == "auto"
-        else pipeline.estimate(sample, request)
-    )
+    if m == "auto":
+        fitted = _with_enough_imputations(sample, request, more)
+    else:
+        fitted = pipeline.estimate(sample, request)
     if variance == "bootstrap":
-        fitted = replace(
-            fitted,
-            estimates=with_bootstrap_variance(
-                fitted.sample, fitted.analysis, fitted.estimates, resamples, n_jobs
-            ),
+        estimates = with_bootstrap_variance(
+            fitted.sample, fitted.analysis, fitted.estimates, resamples, n_jobs
         )
+        fitted = replace(fitted, estimates=estimates)
     kind = SurvivalCurves if isinstance(request.estimator, KaplanMeier) else PooledResult
     return kind(fitted.estimates, ImputedSurvey(fitted.sample), fitted)
 
@@ -190,34 +190,26 @@ def forecast(
         >>> list(found)[3:6]
         ['fmi_he_obs', 'fmi_forecast', 'm_needed']
     """
-    frame = _frame_after(formula, data)
-    design, request = (
-        as_design(design, frame.columns),
-        Request(_estimator(formula, frame, family), by, where),
-    )
+    frame = _read_frame(formula, data)
+    design = as_design(design, frame.columns)
+    request = Request(_estimator(formula, frame, family), by, where)
+    specification = _specification(frame, design, request, auxiliary, clusters, rules)
     sample, plan = forecasting.placeholder(
-        frame,
-        design,
-        _specification(frame, design, request, auxiliary, clusters, rules),
-        _shown(request),
+        frame, design, specification, _columns_with_shown_labels(request)
     )
     return forecasting.forecast(sample, plan, Analysis.of(sample, request.estimator, by, where))
 
 
 def _estimator(text: str, frame: pd.DataFrame, family: Any) -> Estimator:
-    formula, plain = (
-        Formula.parse(text, list(frame.columns)),
-        isinstance(family, str) and family == "gaussian",
-    )
+    formula = Formula.parse(text, list(frame.columns))
+    plain = isinstance(family, str) and family == "gaussian"
     if SurvivalOutcome.of(formula.outcome):
         if not plain:
             raise SvymiError("A model of Surv() takes no family.")
         return Cox.of(formula) if formula.terms else KaplanMeier.of(formula, None)
-    return (
-        MeanOrProportion(formula.outcome)
-        if plain and not formula.terms
-        else regression(formula, family)
-    )
+    if plain and not formula.terms:
+        return MeanOrProportion(formula.outcome)
+    return regression(formula, family)
 
 
 def _specification(
@@ -228,9 +220,7 @@ def _specification(
     clusters: Names,
     rules: Mapping[str, Rule] | None,
 ) -> Specification:
-    """The part of `where` that the observed data settle is the universe; the rest is a planned
-    domain.
-    """
+    """What the observed data settle of `where` is the universe; the rest is a planned domain."""
     universe, conditions = None, list[Expression]()
     if request.where is not None:
         universe, conditions = split_where(frame, design.index(frame).weights, request.where)
@@ -238,28 +228,23 @@ def _specification(
         list(frame.columns), design, as_names(auxiliary, "auxiliary"), universe, clusters, rules
     )
     observed = CompletedData(frame, 1, np.ones(len(frame), dtype=bool))
-    return SubstantiveModel.of(observed, [request.estimator], request.by, conditions).added_to(
-        specification
-    )
+    model = SubstantiveModel.of(observed, [request.estimator], request.by, conditions)
+    return model.added_to(specification)
 
 
-def _shown(request: Request) -> tuple[str, ...]:
+def _columns_with_shown_labels(request: Request) -> tuple[str, ...]:
     """The columns whose labels the result will show, so that a "Refused" cannot hide in them."""
-    traits = request.estimator.declared
-    plain = (
-        traits.outcome
-        and not traits.model
-        and (traits.outcome.is_column or traits.outcome.is_category)
-    )
-    return (
-        *as_names(request.by, "by"),
-        *(traits.outcome.columns if traits.outcome and plain else ()),
-    )
+    traits, groups = request.estimator.declared, as_names(request.by, "by")
+    outcome = traits.outcome
+    if outcome and not traits.model and (outcome.is_column or outcome.is_category):
+        return (*groups, *outcome.columns)
+    return groups
 
 
 def _with_enough_imputations(
     sample: ImputedSample, request: Request, more: Callable[[ImputedSample, int], ImputedSample]
 ) -> Fitted:
+    """Add imputations until the FMI asks for no more. Each round analyses only the new ones."""
     sample = pipeline.suited(sample, [request.estimator], request.by, request.where, request.strict)
     analysis, run = pipeline.start(sample, request)
     while True:
@@ -268,9 +253,13 @@ def _with_enough_imputations(
         if wanted <= m:
             return pipeline.finish(sample, request, analysis, estimates)
         sample = more(sample, min(max(wanted - m, AUTO_FIRST), AUTO_MOST - m))
+        anew, new_run = pipeline.start(sample, request)
+        if not anew.has_cells_of(analysis):
+            # A new imputation has brought a level to some domain, so the model is another one.
+            analysis, run = anew, new_run
 
 
-def _frame_after(formula: Any, data: Any) -> pd.DataFrame:
+def _read_frame(formula: Any, data: Any) -> pd.DataFrame:
     if not isinstance(formula, str):
         raise SvymiError(
             "The formula comes first, as text: ('y ~ 1', data, design); got a "

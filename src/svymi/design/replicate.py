@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from numbers import Real
@@ -26,6 +26,7 @@ FACTORS_ALIKE = 0.05
 ROWS_TO_JUDGE_THE_METHOD = 2000
 # Rows × replicates × estimates: about a second's work for a regression.
 CELLS_AT_ONCE = 200_000_000
+CELLS_IN_CACHE, LEAST_ROWS_IN_A_BLOCK = 24_000, 64
 
 
 @dataclass(frozen=True)
@@ -215,7 +216,39 @@ class ReplicateSample(Sample):
         return (deviations.T * self.multipliers) @ deviations
 
 
+@dataclass(frozen=True)
+class FunctionOfTotals:
+    """A shortcut for `Estimate.replicate`, for a statistic that needs only weighted totals.
+
+    Attributes:
+        summed: Gives the quantities to be summed: a row for each, with a column for each row.
+        finish: From their totals, with a column for each set of weights, to the estimates alike.
+    """
+
+    summed: Callable[[], Floats]
+    finish: Callable[[Floats], Floats] = np.asarray
+
+    def __call__(self, weight_sets: Floats) -> Floats:
+        return self.finish(self.summed() @ weight_sets).T
+
+    def of_rows(self, weight_sets: Floats, rows: Ints) -> Floats:
+        """The same for `weight_sets[rows]`, gathered a little at a time to stay in the cache."""
+        summed = self.summed()
+        totals = np.zeros((len(summed), weight_sets.shape[1]))
+        for some in blocks_of_cells(len(rows), weight_sets.shape[1]):
+            totals += summed[:, some] @ weight_sets.take(rows[some], axis=0)
+        return self.finish(totals).T
+
+
+def blocks_of_cells(rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows that stay in the processor's cache, where each has `width` numbers."""
+    length = max(CELLS_IN_CACHE // max(width, 1), LEAST_ROWS_IN_A_BLOCK)
+    return (slice(start, start + length) for start in range(0, rows, length))
+
+
 class ReplicateDomain:
+    """Its deviations are each replicate's estimates less their centre."""
+
     def __init__(self, sample: ReplicateSample, rows: Ints) -> None:
         self.rows, self.weights = rows, sample.weights[rows]
         self._sample = sample
@@ -246,12 +279,11 @@ class ReplicateDomain:
         return len(self._sample.multipliers)
 
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
-        results = np.vstack(
-            [
-                _under_each(weight_sets, estimate, estimator)
-                for weight_sets in self._weight_sets(len(estimate.values))
-            ]
-        )
+        if isinstance(estimate.replicate, FunctionOfTotals):
+            results = estimate.replicate.of_rows(self._sample.replicates, self.rows)
+        else:
+            groups = self._weight_sets(len(estimate.values))
+            results = np.vstack([_under_each(sets, estimate, estimator) for sets in groups])
         centre = estimate.values
         if estimate.invert and estimate.replicate:
             centre = estimate.replicate(self.weights[:, None])[0]

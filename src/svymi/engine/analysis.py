@@ -1,14 +1,15 @@
 """An estimator and its domains, ready to run on any imputation."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import numpy as np
 
 from svymi.arrays import Floats, Ints
+from svymi.data.columns import Column
 from svymi.data.frames import Names
-from svymi.data.rows import AnalysedRows
+from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.engine.domains import Domains
 from svymi.engine.sample import ImputedSample
 from svymi.errors import SvymiError
@@ -27,23 +28,22 @@ class Analysis:
     def of(
         cls, sample: ImputedSample, estimator: Estimator, by: Names, where: str | None
     ) -> "Analysis":
-        domains = replace(
-            Domains.of(sample.counted_rows, estimator.columns, by, where),
-            optional=tuple(estimator.declared.optional),
-        )
+        domains = Domains.of(sample.counted_rows, estimator.columns, by, where)
+        domains = replace(domains, optional=tuple(estimator.declared.optional))
         bound = estimator.bind(analysed_rows(sample, domains))
         if not domains.by or type(bound).within is Estimator.within:
             return cls(bound, [bound] * len(domains.labels), domains)
-        vary = domains.vary or sample.weights_vary
-        partition = cache(partial(_partition, sample, domains))
-        each = [
-            AnalysedRows(sample.data, lambda i, place=place: partition(i)[place], vary)  # type: ignore[misc]
-            for place in range(len(domains.labels))
+        by_domain = [
+            bound.within(rows) if any(True for _ in rows.each(())) else bound
+            for rows in _rows_by_domain(sample, domains)
         ]
-        return cls(
-            bound,
-            [bound.within(rows) if any(True for _ in rows.each(())) else bound for rows in each],
-            domains,
+        return cls(bound, by_domain, domains)
+
+    def has_cells_of(self, other: "Analysis") -> bool:
+        """The two have the same domains, and the same terms in each."""
+        return self.domains.labels == other.domains.labels and all(
+            list(own.terms) == list(theirs.terms)
+            for own, theirs in zip(self.by_domain, other.by_domain, strict=True)
         )
 
     def on(self, sample: ImputedSample) -> "Analysis":
@@ -72,8 +72,27 @@ def analysed_rows(sample: ImputedSample, domains: Domains) -> AnalysedRows:
     return AnalysedRows(sample.data, select if vary else cache(select), vary)
 
 
-def _partition(
-    sample: ImputedSample, domains: Domains, imputation: int
-) -> list[tuple[Ints, Floats]]:
-    weights = sample.sample(imputation).weights
-    return [(rows, weights[rows]) for rows in domains.partition(imputation, weights)]
+@dataclass(frozen=True, eq=False)
+class _RowsOfOneDomain(AnalysedRows):
+    """The domains share each imputation's completed columns, so that many cost no more than one."""
+
+    whole_columns: dict[int, dict[str, Column]] = field(default_factory=dict)
+
+    def each(self, names: Sequence[str]) -> Iterator[CompletedRows]:
+        for rows in super().each(names):
+            yield replace(rows, whole_columns=self.whole_columns.setdefault(rows.imputation, {}))
+
+
+def _rows_by_domain(sample: ImputedSample, domains: Domains) -> Iterator[AnalysedRows]:
+    @cache
+    def partition(imputation: int) -> list[tuple[Ints, Floats]]:
+        weights = sample.sample(imputation).weights
+        return [(rows, weights[rows]) for rows in domains.partition(imputation, weights)]
+
+    def select(place: int, imputation: int) -> tuple[Ints, Floats]:
+        return partition(imputation)[place]
+
+    vary = domains.vary or sample.weights_vary
+    shared: dict[int, dict[str, Column]] = {}
+    for place in range(len(domains.labels)):
+        yield _RowsOfOneDomain(sample.data, partial(select, place), vary, shared)

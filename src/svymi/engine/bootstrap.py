@@ -36,10 +36,8 @@ def with_bootstrap_variance(
     batches = [
         seeds[start : start + RESAMPLES_A_TASK] for start in range(0, resamples, RESAMPLES_A_TASK)
     ]
-    tasks, seconds = (
-        [(sample, analysis, batch) for batch in batches],
-        resamples * (0.02 + 2e-6 * sample.data.frame.size),
-    )
+    tasks = [(sample, analysis, batch) for batch in batches]
+    seconds = resamples * (0.02 + 2e-6 * sample.data.frame.size)
     resampled = []
     with progress_bar("Bootstrap", resamples, "resample") as bar:
         for batch in run_tasks(_analyse_resamples, tasks, n_jobs, seconds):
@@ -51,14 +49,14 @@ def with_bootstrap_variance(
         f"{resamples} Rao-Wu bootstrap resamples of PSUs, each imputed twice, in place of Rubin's "
         "rules"
     )
-    return (
-        replace(estimates, pooled=pooled).with_note(lost, UNDEFINED).with_method(("Variance", line))
-    )
+    estimates = replace(estimates, pooled=pooled)
+    return estimates.with_note(lost, UNDEFINED).with_method(("Variance", line))
 
 
 def _analyse_resamples(
     sample: ImputedSample, analysis: Analysis, seeds: list[np.random.SeedSequence]
 ) -> list[Floats]:
+    """For each seed, the estimates from two imputations of one resample."""
     data, indexed, results = sample.data, require_resampling(sample.indexed), []
     frame = data.underived().frame
     for name in sample.record.specification.columns:

@@ -1,16 +1,21 @@
 """Gathering the imputations' estimates, sizes, design effects and notes into one table."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from copy import deepcopy
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from svymi.arrays import Floats, Ints, Mask
+from svymi.design.contract import Domain
 from svymi.engine.analysis import Analysis
 from svymi.engine.loop import ImputationEstimates
+from svymi.engine.solve import DomainEstimates
 from svymi.errors import SvymiError
+from svymi.estimators.newton import notes_at
 from svymi.pooling.intervals import IMPUTATION_LIMITS
 
 EMPTY = "the domain has no rows"
@@ -30,14 +35,14 @@ class Collector:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.traits = analysis, analysis.estimator.traits
         self.places: dict[Hashable, int] = {}
-        self._known = {
-            key: self._place(each.terms)
-            for key, each in {id(e): e for e in (analysis.estimator, *analysis.by_domain)}.items()
-        }
+        estimators = {id(each): each for each in (analysis.estimator, *analysis.by_domain)}
+        self._known = {key: self._place(each.terms) for key, each in estimators.items()}
         self._tables: list[dict[str, Floats]] = []
         self._notes: defaultdict[tuple[int, int], Counter[str]] = defaultdict(Counter)
         self._limits: defaultdict[tuple[int, int], list[Any]] = defaultdict(list)
+        # For each imputation, a row for each domain: its rows, its imputed rows and its df.
         self._sizes: list[Floats] = []
+        self._last_sizes: dict[int, tuple[Domain, tuple[float, float, float]]] = {}
 
     @property
     def terms(self) -> list[Hashable]:
@@ -47,54 +52,58 @@ class Collector:
     def df(self) -> Floats:
         """Each domain's least over the imputations."""
         df = np.array(self._sizes)[:, :, 2]
-        return np.nan_to_num(
-            np.fmin.reduce(df) if self._empty_has_value else df.min(axis=0), posinf=np.inf
-        )
+        least = np.fmin.reduce(df) if self._empty_has_value else df.min(axis=0)
+        return np.where(np.isnan(least), 0, least)
 
     def positions(self, found: ImputationEstimates) -> list[Ints | None]:
         """The places of each domain's estimates among the terms."""
-        return [
-            each and (self._known[id(estimator)] if each.terms is None else self._place(each.terms))
-            for estimator, each in zip(self.analysis.by_domain, found.domains, strict=True)
-        ]
+        positions: list[Ints | None] = []
+        for estimator, each in zip(self.analysis.by_domain, found.domains, strict=True):
+            if each is None:
+                positions.append(None)
+            elif each.terms is None:
+                positions.append(self._known[id(estimator)])
+            else:
+                positions.append(self._place(each.terms))
+        return positions
 
     def add(self, found: ImputationEstimates, imputed: Mask) -> None:
+        """Take in one imputation. `imputed` marks the rows that count towards `p_missing`."""
         positions = self.positions(found)
         shape = len(found.domains), len(self.places)
         table: dict[str, Floats] = defaultdict(lambda: np.full(shape, np.nan))
         sizes = np.tile([0, 0, np.nan], (shape[0], 1))
         for place, (each, terms) in enumerate(zip(found.domains, positions, strict=True)):
             if each is None or terms is None:
-                table["values"][place], table["variances"][place] = (
-                    self.traits.on_empty_domain,
-                    0 * self.traits.on_empty_domain,
-                )
+                table["values"][place] = self.traits.on_empty_domain
+                table["variances"][place] = 0 if self._empty_has_value else np.nan
                 continue
             if len(terms) != len(each.values):
                 raise SvymiError(
                     f"The estimator has {len(terms)} terms, but gave {len(each.values)} values."
                 )
-            domain, notes = each.domain, each.notes
             quantities = {
                 "values": each.values,
                 "variances": each.variances,
                 "srs_variance": each.simple_variance,
+                **each.facts,
             }
-            for name, values in {**quantities, **each.facts}.items():
+            for name, values in quantities.items():
                 table[name][place, terms] = values
-            sizes[place] = len(domain.rows), np.count_nonzero(imputed.take(domain.rows)), domain.df
-            if domain.in_one_psu or not domain.df:
-                answered = np.flatnonzero(~np.isnan(each.values)).tolist()
-                notes = {
-                    **notes,
-                    **dict.fromkeys(answered, ONE_PSU if domain.in_one_psu else NO_DF),
-                }
-            for at, note in notes.items():
+            sizes[place] = self._sizes_of(place, each.domain, imputed)
+            for at, note in _notes_of(each).items():
                 self._notes[place, terms[at]][note] += 1
             for term, limits in zip(terms, each.limits, strict=False):
                 self._limits[place, term].append(limits)
         self._tables.append(dict(table))
         self._sizes.append(sizes)
+
+    def _sizes_of(self, place: int, domain: Domain, imputed: Mask) -> tuple[float, float, float]:
+        """They are counted again only if the domain is another than in the last imputation."""
+        if place not in self._last_sizes or self._last_sizes[place][0] is not domain:
+            filled = int(np.count_nonzero(imputed.take(domain.rows)))
+            self._last_sizes[place] = domain, (len(domain.rows), filled, domain.df)
+        return self._last_sizes[place][1]
 
     def stacked(self, name: str) -> Floats:
         """One quantity, as imputations × domains × terms."""
@@ -113,21 +122,24 @@ class Collector:
     def design_effects(self) -> Floats:
         """Their mean over the imputations. A level that is absent from one has none there."""
         variances, simple = self.variances(), self.stacked("srs_variance")
-        deffs = np.ma.masked_invalid(variances / np.where(simple > 0, simple, np.nan)).mean(axis=0)
-        return np.where(np.isnan(variances).any(axis=0), np.nan, deffs.filled(np.nan)).ravel()
+        deffs = variances / np.where(simple > 0, simple, np.nan)
+        known = np.isfinite(deffs)
+        counts = np.where(known.any(axis=0), known.sum(axis=0), np.nan)
+        means = np.sum(deffs, axis=0, where=known) / counts
+        return np.where(np.isnan(variances).any(axis=0), np.nan, means).ravel()
 
     def facts(self) -> pd.DataFrame:
         """A row for each estimate, with all that is known of it but its value and variance."""
         rows, imputed, _ = np.mean(self._sizes, axis=0).T.repeat(len(self.places), axis=1)
         columns = {"n": rows, "p_missing": imputed / np.where(rows > 0, rows, np.nan)}
         named = dict.fromkeys(name for table in self._tables for name in table)
-        for name in (name for name in named if name not in ("values", "variances", "srs_variance")):
-            columns[name] = (
-                np.where(self._empty[..., None], 0, self.stacked(name)).mean(axis=0).ravel()
-            )
-        cells = list(np.ndindex(len(self._sizes[0]), len(self.places)))
+        for name in named:
+            if name not in ("values", "variances", "srs_variance"):
+                by_imputation = np.where(self._empty[..., None], 0, self.stacked(name))
+                columns[name] = by_imputation.mean(axis=0).ravel()
         labels: dict[str, list[Any]] = {}
         if self._limits:
+            cells = product(range(len(self._sizes[0])), range(len(self.places)))
             labels[IMPUTATION_LIMITS] = [self._limits[cell] for cell in cells]
         if self.traits.model_terms:
             each = (estimator.traits.model_terms for estimator in self.analysis.by_domain)
@@ -140,9 +152,7 @@ class Collector:
 
     def _all_notes(self) -> Any:
         count, values = len(self._tables), self.stacked("values")
-        tallies = defaultdict(
-            Counter, {cell: Counter(notes) for cell, notes in self._notes.items()}
-        )
+        tallies = deepcopy(self._notes)
         for cell in np.argwhere(self._artificial_zeros):
             tallies[tuple(cell)][self.traits.zero_variance_note] = count
         absences = self._empty.sum(axis=0)
@@ -173,6 +183,14 @@ class Collector:
         return flat & bool(self.traits.zero_variance_note)
 
     def _place(self, terms: Sequence[Hashable]) -> Ints:
-        return np.array(
-            [self.places.setdefault(term, len(self.places)) for term in terms], dtype=int
-        )
+        places = [self.places.setdefault(term, len(self.places)) for term in terms]
+        return np.array(places, dtype=int)
+
+
+def _notes_of(found: DomainEstimates) -> Mapping[int, str]:
+    """The estimator's notes, and the design's on a domain too small for an interval."""
+    domain = found.domain
+    if domain.df and not domain.in_one_psu:
+        return found.notes
+    note = ONE_PSU if domain.in_one_psu else NO_DF
+    return {**found.notes, **notes_at(~np.isnan(found.values), note)}

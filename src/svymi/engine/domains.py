@@ -58,10 +58,7 @@ class Domains:
 
     @cached_property
     def labels(self) -> list[tuple[Any, ...]]:
-        columns = (self.data.variable(name).column for name in self.by)
-        return list(
-            product(*(c.labels_of(levels) for c, levels in zip(columns, self.levels, strict=True)))
-        )
+        return list(product(*self._labels_by_column))
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -82,11 +79,7 @@ class Domains:
         if not self.by:
             return pd.Index(terms, name="term", tupleize_cols=False)
         # Levels in the table's own order keep the index sorted, which pandas needs for look-ups.
-        columns = (self.data.variable(name).column for name in self.by)
-        levels = [
-            *(c.labels_of(values) for c, values in zip(columns, self.levels, strict=True)),
-            terms,
-        ]
+        levels = [*self._labels_by_column, terms]
         codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
         return pd.MultiIndex(
             [pd.Index(level, tupleize_cols=False) for level in levels],
@@ -126,6 +119,13 @@ class Domains:
         ends = np.cumsum(np.bincount(codes, minlength=math.prod(map(len, self.levels))))
         return np.split(rows[np.argsort(codes, kind="stable")], ends[:-1])
 
+    @cached_property
+    def _labels_by_column(self) -> list[list[Any]]:
+        return [
+            self.data.variable(name).column.labels_of(levels)
+            for name, levels in zip(self.by, self.levels, strict=True)
+        ]
+
     @property
     def _defining(self) -> tuple[str, ...]:
         return self.by + (self.where.columns if self.where else ())
@@ -140,9 +140,8 @@ class Domains:
         if not any(np.isnan(values).any() for values in sources):
             raise SvymiError(
                 f"{self.data.derivations[variable.name].text!r} gives {variable.name!r} no value "
-                "in "
-                f"{gap.sum():,} row(s). Cover them, or leave them out with where=. A group of cut "
-                "excludes its upper edge, so end the edges with inf."
+                f"in {gap.sum():,} row(s). Cover them, or leave them out with where=. A group of "
+                "cut excludes its upper edge, so end the edges with inf."
             )
 
     def _selected(self, where: Expression, imputation: int, candidates: Mask) -> Mask:

@@ -8,9 +8,11 @@ import pandas as pd
 
 from svymi.arrays import Floats, Ints
 from svymi.engine.loop import each_imputation
+from svymi.engine.progress import showing
 from svymi.engine.request import Fitted
 from svymi.engine.run import Estimates
-from svymi.engine.solve import solve
+from svymi.engine.solve import joint_covariance, solve
+from svymi.estimators.contract import Traits
 from svymi.pooling.analyses import CompleteDataAnalyses, Deferred
 from svymi.pooling.intervals import Interval, Pair
 from svymi.pooling.reliability import Verdicts
@@ -27,9 +29,8 @@ class JoinedIntervals(Interval):
     def limits(self, pooled: Pooled, facts: pd.DataFrame, alpha: float) -> Pair:
         low, high = np.empty((2, len(facts)))
         for interval, places in self.parts:
-            low[places], high[places] = (
-                limit[places] for limit in interval.limits(pooled, facts, alpha)
-            )
+            own_low, own_high = interval.limits(pooled, facts, alpha)
+            low[places], high[places] = own_low[places], own_high[places]
         return low, high
 
     def reliability(self, pooled: Pooled, facts: pd.DataFrame) -> Verdicts | None:
@@ -47,80 +48,64 @@ class JoinedIntervals(Interval):
 def joined(parts: Sequence[Fitted]) -> Estimates:
     """Domain by domain. If some column has levels, the index gains a level named "variable"."""
     names = [part.analysis.estimator.columns[0] for part in parts]
-    frames = [part.estimates.facts for part in parts]
+    sizes = [len(part.estimates.facts) for part in parts]
     domains = len(parts[0].analysis.by_domain)
-    order = np.argsort(
-        np.concatenate([np.arange(len(frame)) * domains // len(frame) for frame in frames]),
-        kind="stable",
-    )
-    facts = pd.concat(frames, keys=names, names=["variable"])
-    facts = facts.reorder_levels(
-        [*range(1, facts.index.nlevels - 1), 0, facts.index.nlevels - 1]
-    ).iloc[order]
-    if all(
-        len(frame) == domains and frame.index.get_level_values(-1)[0] == name
-        for frame, name in zip(frames, names, strict=True)
-    ):
+    domain_of = np.concatenate([np.arange(size) * domains // size for size in sizes])
+    order = np.argsort(domain_of, kind="stable")
+    owners = np.repeat(np.arange(len(parts)), sizes)[order]
+
+    facts = pd.concat([part.estimates.facts for part in parts], keys=names, names=["variable"])
+    last = facts.index.nlevels - 1
+    facts = facts.reorder_levels([*range(1, last), 0, last]).iloc[order]
+    if all(list(p.analysis.estimator.terms) == [n] for p, n in zip(parts, names, strict=True)):
         facts = facts.droplevel(-2)
+
+    notes = dict.fromkeys(note for part in parts for note in part.estimates.notes)
+    return Estimates(_pooled(parts, order), facts, _traits(parts, names, owners), tuple(notes))
+
+
+def _pooled(parts: Sequence[Fitted], order: Ints) -> Pooled:
     each = [part.estimates.pooled.analyses for part in parts]
     estimates, within, noise, df = (
         np.hstack([getattr(analyses, name) for analyses in each])[..., order]
         for name in ("estimates", "within", "within_noise", "df_complete")
     )
-    covariance = Deferred(
-        lambda: _covariance(parts)[np.ix_(order, order)] * np.outer(0 * within + 1, 0 * within + 1)
-    )
-    analyses = CompleteDataAnalyses(
-        estimates, within, noise, covariance, df, all(a.scattered for a in each)
-    )
-    pooled = parts[0].estimates.pooled.with_analyses(
-        analyses, np.hstack([part.estimates.pooled.variance for part in parts])[order]
-    )
-    first, owners = (
-        parts[0].estimates.traits,
-        np.repeat(np.arange(len(parts)), [len(frame) for frame in frames])[order],
-    )
-    kinds = [part.estimates.traits.limits for part in parts]
+
+    def covariance() -> Floats:
+        undefined = np.isnan(np.add.outer(within, within))
+        return np.where(undefined, np.nan, _covariance(parts)[np.ix_(order, order)])
+
+    scattered = all(analyses.scattered for analyses in each)
+    analyses = CompleteDataAnalyses(estimates, within, noise, Deferred(covariance), df, scattered)
+    variance = np.hstack([part.estimates.pooled.variance for part in parts])[order]
+    return parts[0].estimates.pooled.with_analyses(analyses, variance)
+
+
+def _traits(parts: Sequence[Fitted], names: Sequence[str], owners: Ints) -> Traits:
+    """`owners` has the part that each estimate comes from."""
+    each = [part.estimates.traits for part in parts]
     interval = JoinedIntervals(
-        " or ".join(dict.fromkeys(kind.name for kind in kinds)),
-        [(kind, np.flatnonzero(owners == k)) for k, kind in enumerate(kinds)],
+        " or ".join(dict.fromkeys(traits.limits.name for traits in each)),
+        [(traits.limits, np.flatnonzero(owners == k)) for k, traits in enumerate(each)],
     )
-    lines = dict.fromkeys(line for part in parts for line in part.estimates.traits.method)
-    traits = replace(
-        first,
-        title=first.title.replace(f" of {names[0]}", f" of {', '.join(names)}", 1),
-        interval=interval,
-        method=tuple(lines),
-    )
-    return Estimates(
-        pooled,
-        facts,
-        traits,
-        tuple(dict.fromkeys(note for part in parts for note in part.estimates.notes)),
-    )
+    title = each[0].title.replace(f" of {names[0]}", f" of {', '.join(names)}", 1)
+    lines = dict.fromkeys(line for traits in each for line in traits.method)
+    return replace(each[0], title=title, interval=interval, method=tuple(lines))
 
 
 def _covariance(parts: Sequence[Fitted]) -> Floats:
     """W between all the parts' estimates, from a second pass over the imputations."""
-    sample, total = (
-        parts[0].sample,
-        np.zeros((sum(len(part.estimates.facts) for part in parts),) * 2),
-    )
-    for found in zip(
-        *(each_imputation(sample, part.analysis, solve, range(sample.data.m)) for part in parts),
-        strict=True,
-    ):
-        cells = [
-            (cell, len(part.analysis.estimator.terms))
-            for part, each in zip(parts, found, strict=True)
-            for cell in each.domains
-        ]
-        filled = np.flatnonzero(
-            np.repeat([cell is not None for cell, _ in cells], [size for _, size in cells])
-        )
-        domains, deviations = zip(
-            *((cell.domain, np.nan_to_num(cell.deviations)) for cell, _ in cells if cell),
-            strict=True,
-        )  # type: ignore[arg-type]
-        total[np.ix_(filled, filled)] += found[0].sample.joint_covariance(domains, deviations)
-    return total / sample.data.m
+    sample = parts[0].sample
+    imputations = range(sample.data.m)
+    # The number of estimates in each domain of each part.
+    widths = [len(p.analysis.estimator.terms) for p in parts for _ in p.analysis.by_domain]
+    total = np.zeros((sum(widths), sum(widths)))
+    passes = [each_imputation(sample, part.analysis, solve, imputations) for part in parts]
+    with showing("Covariances") as progress:
+        for done, found in enumerate(zip(*passes, strict=True), 1):
+            cells = [cell for each in found for cell in each.domains]
+            places = np.flatnonzero(np.repeat([cell is not None for cell in cells], widths))
+            filled = [cell for cell in cells if cell is not None]
+            total[np.ix_(places, places)] += joint_covariance(found[0].sample, filled)
+            progress.reach(done / len(imputations))
+    return total / len(imputations)

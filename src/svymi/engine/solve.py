@@ -9,6 +9,7 @@ import pandas as pd
 
 from svymi.arrays import Floats
 from svymi.design.contract import Domain, Estimate, Limits, Sample, simple_random_variance
+from svymi.design.replicate import FunctionOfTotals
 from svymi.engine.progress import SILENT, Progress
 from svymi.errors import SvymiError
 from svymi.estimators.contract import Estimator
@@ -162,9 +163,9 @@ class Refits:
         return found
 
     def counting(self, estimate: Estimate) -> Estimate:
-        """The estimate, with a shortcut for replicate weights that shows its progress too."""
+        """The estimate, whose shortcut for replicate weights shows its progress, if it is slow."""
         shortcut = estimate.replicate
-        if shortcut is None:
+        if shortcut is None or isinstance(shortcut, FunctionOfTotals):
             return estimate
 
         def replicate(weight_sets: Floats) -> Floats:

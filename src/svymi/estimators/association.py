@@ -42,14 +42,10 @@ class TwoWayTable(Estimator):
         )
 
     def bind(self, rows: AnalysedRows) -> Estimator:
-        bound = TwoWayTable(
-            *(occurring(f.expression, rows, True) for f in (self.down, self.across))
-        )
-        if (
-            min(bound.shape) < 2
-            or len(bound.terms) > MAX_LEVELS
-            or self.down.name == self.across.name
-        ):
+        down = occurring(self.down.expression, rows, as_category=True)
+        across = occurring(self.across.expression, rows, as_category=True)
+        bound = TwoWayTable(down, across)
+        if min(bound.shape) < 2 or len(bound.terms) > MAX_LEVELS or down.name == across.name:
             raise SvymiError(
                 f"{self.down.name!r} by {self.across.name!r} is a {bound.shape[0]} × "
                 f"{bound.shape[1]} table here. The test needs two different columns with two or "

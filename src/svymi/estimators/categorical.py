@@ -18,7 +18,8 @@ from svymi.estimators.newton import Basis, Curvature, Fit, maximise
 from svymi.estimators.outcomes import indicators, occurring, outcome_values
 from svymi.estimators.regression import Regression
 
-THRESHOLDS = "thresholds"
+# No term of a formula can be spelt like this.
+THRESHOLDS = "(thresholds)"
 
 
 def multinomial(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int) -> Fit | None:
@@ -40,6 +41,7 @@ def multinomial(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int
             ((residuals.T * shares) @ x).ravel(),
             own - (spread.T * shares) @ spread,
             lambda left: left @ _by_level(residuals, x).T,
+            concave=True,
         )
 
     solution = maximise(model, np.zeros(others * x.shape[1]))
@@ -62,10 +64,8 @@ def ordinal(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int) ->
     centre = shares @ matrix
     basis = Basis.of(np.where(np.ptp(matrix, axis=0) > 0, matrix - centre, 0), shares)
     # The derivatives of a row's upper and lower latent limits with respect to (β, ζ).
-    upper, lower = (
-        np.hstack([-basis.matrix, chosen[:, :-1]]),
-        np.hstack([-basis.matrix, chosen[:, 1:]]),
-    )
+    upper = np.hstack([-basis.matrix, chosen[:, :-1]])
+    lower = np.hstack([-basis.matrix, chosen[:, 1:]])
 
     def model(parameters: Floats) -> Curvature | None:
         above = expit(np.where(chosen[:, -1], np.inf, upper @ parameters))
@@ -126,9 +126,8 @@ class _OfLevels(Regression):
         own, outcome = super().within(rows), self.outcome.within(rows)
         if outcome is self.outcome or len(outcome.labels or ()) < 2:
             return own
-        remark = (
-            f"in this domain {outcome.name} has only the levels {listing(outcome.labels or ())}"
-        )
+        levels = listing(outcome.labels or ())
+        remark = f"in this domain {outcome.name} has only the levels {levels}"
         return replace(own, outcome=outcome, remark="; ".join(filter(None, [own.remark, remark])))
 
     def response(self, rows: CompletedRows) -> Floats:
@@ -141,11 +140,8 @@ class _OfLevels(Regression):
         """Each row's chance of each level, and the gradients of their averages."""
 
     def linear_predictions(self, columns: Any, matrix: Floats, coefficients: Floats) -> Floats:
-        return logit(
-            self.predict(None, matrix, coefficients, np.zeros(len(matrix)))[0].clip(
-                1e-15, 1 - 1e-15
-            )
-        )
+        chances, _ = self.predict(None, matrix, coefficients, np.zeros(len(matrix)))
+        return logit(chances.clip(1e-15, 1 - 1e-15))
 
     def inverse_link(self, linear: Floats) -> Floats:
         return expit(linear)
@@ -166,11 +162,12 @@ class Multinomial(_OfLevels):
     @property
     def traits(self) -> Traits:
         traits, variable = super().traits, self.formula.outcome
+        own = variable.columns if variable.is_column or variable.is_category else ()
         return replace(
             traits,
             title=f"Multinomial logistic regression: {self.formula.text}",
             ratio_name="odds ratio",
-            shown=[*traits.shown, *variable.columns * (variable.is_column or variable.is_category)],
+            shown=[*traits.shown, *own],
             scope=[("Outcome", f"each level of {self.outcome.name} against {self.levels[0]}")],
         )
 
@@ -228,6 +225,5 @@ class Ordinal(_OfLevels):
         below = expit(thresholds - (matrix[:, 1:] @ slopes)[:, None])
         density = (below * (1 - below)).T * shares
         gradients = np.hstack([-density @ matrix[:, 1:], np.diag(density.sum(axis=1))])
-        return np.diff(below, axis=1, prepend=0, append=1), np.diff(
-            gradients, axis=0, prepend=0, append=0
-        )
+        chances = np.diff(below, axis=1, prepend=0, append=1)
+        return chances, np.diff(gradients, axis=0, prepend=0, append=0)

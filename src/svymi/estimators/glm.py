@@ -12,6 +12,7 @@ from svymi.arrays import Floats, Mask, blocks
 from svymi.data.columns import Column
 from svymi.data.operators import numbers
 from svymi.data.rows import AnalysedRows, CompletedRows
+from svymi.design.replicate import blocks_of_cells
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Traits
 from svymi.estimators.links import link_name, means_of, possible_outcomes, slopes_of
@@ -170,3 +171,13 @@ class GLM(Regression):
             means[rows] = fitted = means_of(self.family, predictor)
             gradient += (shares[rows] * slopes_of(self.family, predictor, fitted)) @ matrix[rows]
         return means[:, None], gradient[None]
+
+    def average_predictions(
+        self, response: tuple[Floats, Floats], matrix: Floats, coefficients: Floats, shares: Floats
+    ) -> Floats:
+        """The mean prediction for each row of coefficients, weighted by that row of shares."""
+        offset, averages = response[1], np.zeros(len(coefficients))
+        for rows in blocks_of_cells(len(matrix), len(coefficients)):
+            predictors = coefficients @ matrix[rows].T + offset[rows]
+            averages += np.vecdot(shares[:, rows], means_of(self.family, predictors))
+        return averages

@@ -1,8 +1,9 @@
 """Predictive margins (Graubard and Korn 1999)."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -14,10 +15,10 @@ from svymi.data.completed import CompletedData
 from svymi.data.expressions import Expression
 from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.design.contract import Estimate
+from svymi.design.replicate import blocks_of_cells
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Estimator, Traits
-from svymi.estimators.means import mean
-from svymi.estimators.newton import SEPARATED
+from svymi.estimators.newton import SEPARATED, notes_at
 from svymi.estimators.outcomes import MAX_LEVELS, occurring
 from svymi.estimators.regression import NO_SPREAD
 
@@ -81,32 +82,61 @@ class Margins(Estimator):
         return bound
 
     def arrays(self, rows: CompletedRows) -> tuple[Any, ...]:
-        return *self.model.arrays(rows), {
-            name: rows[name] for name in self.model.formula.predictors
-        }
+        predictors = {name: rows[name] for name in self.model.formula.predictors}
+        return *self.model.arrays(rows), predictors
 
     def estimate(
         self, response: Any, matrix: Floats, columns: dict[str, Column], weights: Floats
     ) -> Estimate:
-        fit, shares = self.model.fit(response, matrix, weights), weights / weights.sum()
+        fit = self.model.fit(response, matrix, weights)
         if fit is None:
             return Estimate.absent((len(weights), len(self.terms)), self.model.not_converged)
-        predicted = [
-            self.model.predict(response, scenario, fit.coefficients, shares)
-            for scenario in self._scenarios(matrix, columns)
-        ]
-        average = mean(np.vstack([means.T for means, _ in predicted]).T, weights)
-        gradients = np.vstack([gradient for _, gradient in predicted])
-        # Where a group has no events, its margin stops moving, and would get an SE of zero.
-        steepest = np.abs(gradients).max(axis=1)
-        stuck = np.flatnonzero(steepest < 1e-7 * steepest.max()).tolist()
-        notes = dict.fromkeys(stuck, SEPARATED) | fit.notes(gradients)
-        values, influence = average.values, fit.influence(gradients)
-        values[list(notes)] = np.nan
-        influence += average.influence
+        shares = weights / fit.population
+        # A row for each margin: first everyone's prediction, then their influence values.
+        by_margin = np.empty((len(self.terms), len(weights)))
+        by_setting = np.split(by_margin, len(self.settings))
+        slopes = []
+        for own, scenario in zip(by_setting, self._scenarios(matrix, columns), strict=True):
+            means, slope = self.model.predict(response, scenario, fit.coefficients, shares)
+            own[:] = means.T
+            slopes.append(slope)
+        values, gradients = by_margin @ shares, np.vstack(slopes)
+        of_coefficients = fit.influence(np.eye(gradients.shape[1]))
+        for rows in blocks_of_cells(len(weights), len(values)):
+            of_covariates = (by_margin[:, rows] - values[:, None]) / fit.population
+            by_margin[:, rows] = of_covariates + gradients @ of_coefficients[rows].T
+        influence = by_margin.T
         if np.count_nonzero(weights) <= matrix.shape[1]:
             influence[:] = np.nan
-        return replace(average, influence=influence, notes=notes, replicate=None)
+
+        # Where a group has no events, its margin stops moving, and would get an SE of zero.
+        steepest = np.abs(gradients).max(axis=1)
+        notes = notes_at(steepest < 1e-7 * steepest.max(), SEPARATED) | fit.notes(gradients)
+        values[list(notes)] = np.nan
+        replicate = fit.replicate and partial(
+            self._replicate, fit.replicate, response, matrix, columns
+        )
+        return Estimate(values, influence, notes, replicate=replicate)
+
+    def _replicate(
+        self,
+        refit: Callable[[Floats], Floats],
+        response: Any,
+        matrix: Floats,
+        columns: dict[str, Column],
+        weight_sets: Floats,
+    ) -> Floats:
+        """The margins under each column of weights, of a model that can `refit` to them all."""
+        coefficients = refit(weight_sets)
+        solved = np.flatnonzero(~np.isnan(coefficients).any(axis=1))
+        shares = weight_sets.T[solved]
+        shares /= shares.sum(axis=1, keepdims=True)
+        margins = np.full((len(coefficients), len(self.settings)), np.nan)
+        for setting, scenario in enumerate(self._scenarios(matrix, columns)):
+            margins[solved, setting] = self.model.average_predictions(
+                response, scenario, coefficients[solved], shares
+            )
+        return margins
 
     def _scenarios(self, matrix: Floats, columns: dict[str, Column]) -> Iterator[Floats]:
         """The model matrix under each setting. It is one array, overwritten each time."""
@@ -122,9 +152,8 @@ class Margins(Estimator):
 
 def _everyone(column: Column, value: Any, size: int) -> Column:
     code = value if column.is_numeric else column.labels.index(value)
-    return replace(
-        column, values=np.full(size, float(code)), integer=column.integer and code == int(code)
-    )
+    whole = column.integer and code == int(code)
+    return replace(column, values=np.full(size, float(code)), integer=whole)
 
 
 def _require_settable(data: CompletedData, predictors: Sequence[str], over: str) -> None:
@@ -143,12 +172,9 @@ def _require_settable(data: CompletedData, predictors: Sequence[str], over: str)
 def _require_row_by_row(model: Any, rows: CompletedRows) -> None:
     """A term such as a rank would be the same whatever x is set to."""
     last = replace(rows, positions=rows.positions[[-1, -1]])
-    if not np.allclose(
-        model.coding.matrix(last, 2),
-        model.coding.matrix(rows, len(rows.positions))[-1],
-        1e-9,
-        1e-12,
-    ):
+    alone = model.coding.matrix(last, 2)
+    among_all = model.coding.matrix(rows, len(rows.positions))[-1]
+    if not np.allclose(alone, among_all, rtol=1e-9, atol=1e-12):
         raise SvymiError(
             "A term of the formula depends on other rows. Write center(x), scale(x) or qcut(x, 4), "
             "which keep their constants."
@@ -156,29 +182,24 @@ def _require_row_by_row(model: Any, rows: CompletedRows) -> None:
 
 
 def _values(name: str, at: Any, rows: AnalysedRows) -> list[Any]:
+    """The values to set a column to: those asked for, or else all that occur."""
     is_number = rows.data.variable(name).column.is_numeric
-    wanted = (
-        None
-        if at is None
-        else list(dict.fromkeys(np.asarray([at] if np.isscalar(at) else at, dtype=object).tolist()))
-    )
-    if wanted and is_number and np.array(wanted).dtype.kind in "if":
-        return np.array(wanted).tolist()
-    if (
-        is_number
-        and (count := len(rows.data.table_levels(name))) > MOST_VALUES_UNASKED
-        and at is None
-    ):
-        raise SvymiError(f"{name!r} has {count:,} different values. Choose some with at=[...].")
-    found = (
-        []
-        if is_number and at is not None
-        else occurring(Expression.of_column(name), rows, True).labels or []
-    )
-    if wanted is not None and not (wanted and set(wanted) <= set(found)):
-        raise SvymiError(
-            f"at={at!r} must list values of {name!r}"
-            + f", such as {listing(found, 4)}" * bool(found)
-            + "."
-        )
-    return wanted or found
+    if at is None:
+        if is_number and (count := len(rows.data.table_levels(name))) > MOST_VALUES_UNASKED:
+            raise SvymiError(f"{name!r} has {count:,} different values. Choose some with at=[...].")
+        return _occurring(name, rows)
+    given = np.asarray([at] if np.isscalar(at) else at, dtype=object).tolist()
+    wanted = list(dict.fromkeys(given))
+    if is_number:
+        numbers = np.array(wanted)
+        if wanted and numbers.dtype.kind in "if":
+            return numbers.tolist()
+        raise SvymiError(f"at={at!r} must list values of {name!r}.")
+    levels = _occurring(name, rows)
+    if wanted and set(wanted) <= set(levels):
+        return wanted
+    raise SvymiError(f"at={at!r} must list values of {name!r}, such as {listing(levels, 4)}.")
+
+
+def _occurring(name: str, rows: AnalysedRows) -> list[Any]:
+    return occurring(Expression.of_column(name), rows, as_category=True).labels or []

@@ -11,6 +11,7 @@ from svymi.data.coding import Factor
 from svymi.data.expressions import Expression
 from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.design.contract import Estimate
+from svymi.design.replicate import FunctionOfTotals
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Estimator, Traits
 from svymi.estimators.outcomes import as_numbers, indicators, outcome_values, tabulated
@@ -21,7 +22,7 @@ Standard: TypeAlias = Mapping[str, Mapping[Any, float]]
 
 def total(values: Floats, weights: Floats) -> Estimate:
     """Σ wy, whose influence values are y itself."""
-    return Estimate(weights @ values, values, replicate=lambda sets: sets.T @ values)
+    return Estimate(weights @ values, values, replicate=FunctionOfTotals(lambda: values.T))
 
 
 def mean(values: Floats, weights: Floats) -> Estimate:
@@ -32,11 +33,7 @@ def mean(values: Floats, weights: Floats) -> Estimate:
     shift = weights @ influence / population
     influence -= shift
     influence /= population
-    return Estimate(
-        values[0] + shift,
-        influence,
-        replicate=lambda sets: ratios_of_totals(values, np.ones(len(values)), sets),
-    )
+    return Estimate(values[0] + shift, influence, replicate=replicated_ratios(values))
 
 
 def standardized_mean(
@@ -52,7 +49,7 @@ def standardized_mean(
         influence[rows] = share * part.influence
 
     def replicate(sets: Floats) -> Floats:
-        means = [ratios_of_totals(values[rows], np.ones(len(rows)), sets[rows]) for rows in members]
+        means = [replicated_ratios(values[rows]).of_rows(sets, rows) for rows in members]
         return np.tensordot(used, means, 1)
 
     means, sizes = np.array([part.values for part in parts]), np.array(list(map(len, members)))
@@ -61,9 +58,21 @@ def standardized_mean(
     return Estimate(used @ means, influence, facts=facts, replicate=replicate)
 
 
+def replicated_ratios(numerators: Floats, denominator: Floats | None = None) -> FunctionOfTotals:
+    """Σ wy / Σ wx under other weights. By default x is 1, which gives means."""
+
+    def summed() -> Floats:
+        last = np.ones(len(numerators)) if denominator is None else denominator
+        return np.vstack([numerators.T, last])
+
+    def finish(totals: Floats) -> Floats:
+        return totals[:-1] / np.where(totals[-1] == 0, np.nan, totals[-1])
+
+    return FunctionOfTotals(summed, finish)
+
+
 def ratios_of_totals(numerators: Floats, denominator: Floats, weight_sets: Floats) -> Floats:
-    totals = np.vstack([numerators.T, denominator]) @ weight_sets
-    return (totals[:-1] / np.where(totals[-1] == 0, np.nan, totals[-1])).T
+    return replicated_ratios(numerators, denominator)(weight_sets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +88,7 @@ class _OfOneVariable(Estimator):
 
     @property
     def terms(self) -> list[Any]:
-        return self.factor.labels if self.by_level else [self.factor.name]  # type: ignore[return-value]
+        return list(self.factor.labels or ()) if self.by_level else [self.factor.name]
 
     @property
     def by_level(self) -> bool:

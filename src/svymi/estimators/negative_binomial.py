@@ -9,8 +9,9 @@ from statsmodels.genmod import families
 
 from svymi.arrays import Floats
 from svymi.design.contract import Estimate
-from svymi.estimators.glm import GLM, glm
+from svymi.estimators.glm import GLM
 from svymi.estimators.newton import Fit
+from svymi.estimators.scoring import fisher_scoring
 
 LEAST_ALPHA, GREATEST_ALPHA, MOST_ROUNDS = 1e-6, 1e4, 50
 
@@ -28,16 +29,16 @@ def dispersion(counts: Floats, means: Floats, weights: Floats) -> float:
     low, high = np.log([LEAST_ALPHA, GREATEST_ALPHA])
     if weights @ ((counts - means) ** 2 - counts) <= 0 or score(low) >= 0:
         return LEAST_ALPHA
-    return (
-        float(np.exp(brentq(score, low, high, xtol=1e-12))) if score(high) > 0 else GREATEST_ALPHA
-    )
+    if score(high) <= 0:
+        return GREATEST_ALPHA
+    return float(np.exp(brentq(score, low, high, xtol=1e-12)))
 
 
 @dataclass(frozen=True, eq=False)
 class NegativeBinomial(GLM):
-    """α and the coefficients are fitted in turn.
+    """α and the coefficients are fitted in turn, in each replicate too.
 
-    Their estimates are asymptotically uncorrelated.
+    Their estimates are asymptotically uncorrelated, so the influence values are those at a fixed α.
     """
 
     family: families.Family = field(default_factory=lambda: families.NegativeBinomial(alpha=1))
@@ -45,15 +46,14 @@ class NegativeBinomial(GLM):
     def fit(self, response: tuple[Floats, Floats], matrix: Floats, weights: Floats) -> Fit | None:
         (counts, offset), alpha = response, LEAST_ALPHA
         for _ in range(MOST_ROUNDS):
-            fit = glm(counts, matrix, offset, weights, families.NegativeBinomial(alpha=alpha))
+            family = families.NegativeBinomial(alpha=alpha)
+            fit = fisher_scoring(counts, matrix, offset, weights, family)
             if fit is None:
                 return None
-            before, alpha = (
-                alpha,
-                dispersion(counts, np.exp(matrix @ fit.coefficients + offset), weights),
-            )
+            before = alpha
+            alpha = dispersion(counts, np.exp(matrix @ fit.coefficients + offset), weights)
             if abs(alpha - before) < 1e-8 * (1 + alpha):
-                return replace(fit, replicate=None)
+                return fit
         return None
 
     def estimate(

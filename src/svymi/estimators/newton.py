@@ -148,25 +148,25 @@ class Fit:
     def influence(self, gradients: Floats) -> Floats:
         """The influence values of `gradients @ coefficients`: I⁻¹uᵢ for scores u (Binder 1983)."""
         curvature = self.solution.curvature
-        return curvature.scores(
-            gradients @ self.to_coefficients @ curvature.covariance / self.population
-        ).T
+        left = gradients @ self.to_coefficients @ curvature.covariance / self.population
+        return curvature.scores(left).T
 
     @property
     def is_separated(self) -> bool:
         """Some coefficient has no finite estimate."""
         return bool(self.solution.diverging(self.to_coefficients).any())
 
-    def notes(self, gradients: Floats) -> dict[int, str]:
+    def notes(self, gradients: Floats, separation: str = SEPARATED) -> dict[int, str]:
         """Why some of `gradients @ coefficients` have no estimate."""
         separated = self.solution.diverging(gradients @ self.to_coefficients)
         sizes = np.abs(gradients) @ np.abs(self.undetermined)
         collinear = (np.abs(gradients @ self.undetermined) > 1e-6 * sizes).any(axis=1)
-        return notes_at(separated, SEPARATED) | notes_at(collinear, COLLINEAR)
+        return notes_at(separated, separation) | notes_at(collinear, COLLINEAR)
 
-    def estimate(self) -> Estimate:
+    def estimate(self, separation: str = SEPARATED) -> Estimate:
+        """The coefficients. `separation` is the note for those that have no finite estimate."""
         values, each = self.coefficients, np.eye(len(self.to_coefficients))
-        notes = self.notes(each)
+        notes = self.notes(each, separation)
         values[list(notes)] = np.nan
         return Estimate(values, self.influence(each), notes, replicate=self.replicate)
 

@@ -16,12 +16,9 @@ MAX_LEVELS = 500
 def tabulated(variable: Expression, rows: AnalysedRows, as_category: bool = False) -> Factor:
     """A plain column keeps the levels of the whole survey, so that a subgroup shows its zeros."""
     if not variable.is_column:
-        everyone = (
-            AnalysedRows.counted(rows.data, np.ones(len(rows.data.frame)))
-            if variable.is_category
-            else rows
-        )
-        return with_few_levels(Factor.learn(variable, everyone, as_category))
+        if variable.is_category:
+            rows = AnalysedRows.counted(rows.data, np.ones(len(rows.data.frame)))
+        return with_few_levels(Factor.learn(variable, rows, as_category))
     column = rows.data.variable(variable.columns[0]).column
     if column.is_numeric and not as_category:
         return Factor(variable)

@@ -73,9 +73,8 @@ class Regression(Estimator):
 
     def without(self, name: str) -> Self:
         """The model within one group of a column, where its terms would be constant."""
-        return self.with_terms(
-            [term for term in self.formula.terms if not any(f.columns == (name,) for f in term)]
-        )
+        others = [t for t in self.formula.terms if not any(f.columns == (name,) for f in t)]
+        return self.with_terms(others)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -128,9 +127,10 @@ class Regression(Estimator):
     def bind(self, rows: AnalysedRows) -> Self:
         if not any(True for _ in rows.each(())):
             raise SvymiError(f"No row is left to fit {self.formula.text!r} to. Check where=.")
-        return replace(
-            self, coding=Coding.learn(self.formula, rows), outcome=self.learn_outcome(rows)
-        )
+        coding = Coding.learn(self.formula, rows)
+        if coding.names.count("Intercept") > self.formula.intercept:
+            raise SvymiError("A predictor cannot be called 'Intercept'.", "Rename the column.")
+        return replace(self, coding=coding, outcome=self.learn_outcome(rows))
 
     def learn_outcome(self, rows: AnalysedRows) -> Factor:
         return occurring(self.formula.outcome, rows)
@@ -141,17 +141,15 @@ class Regression(Estimator):
             coding = self.coding.within(rows)
         except SvymiError:  # It lacks the reference that the caller chose.
             return self
-        moved = [
-            f"{factor.name} is compared with {factor.labels[0]!r}"
-            for text, factor in coding.factors.items()
-            if factor.labels
-            and factor.contrast is None
-            and factor.labels[:1] != self.coding.factors[text].labels[:1]  # type: ignore[index]
-        ]
-        remark = f"in this domain {' and '.join(moved)}, for lack of the usual reference" * bool(
-            moved
-        )
-        return self if coding is self.coding else replace(self, coding=coding, remark=remark)
+        if coding is self.coding:
+            return self
+        moved = []
+        for text, factor in coding.factors.items():
+            usual = self.coding.factors[text].labels
+            if factor.labels and usual and factor.contrast is None and factor.labels[0] != usual[0]:
+                moved.append(f"{factor.name} is compared with {factor.labels[0]!r}")
+        remark = f"in this domain {' and '.join(moved)}, for lack of the usual reference"
+        return replace(self, coding=coding, remark=remark if moved else "")
 
     def arrays(self, rows: CompletedRows) -> tuple[Any, Floats]:
         return self.response(rows), self.coding.matrix(rows, len(rows.weights))
@@ -159,39 +157,28 @@ class Regression(Estimator):
     def estimate(self, response: Any, matrix: Floats, weights: Floats) -> Estimate:
         shape = len(weights), len(self.terms)
         fit = self.fit(response, matrix, weights)
-        found = Estimate.absent(shape, self.not_converged) if fit is None else fit.estimate()
-        if fit is None or SEPARATED in found.notes.values():
-            found = self._naming_separation(found, response, matrix, weights)
+        if fit is None:
+            note = self._separation_note(response, matrix, weights) or self.not_converged
+            found = Estimate.absent(shape, note)
+        elif fit.is_separated:
+            found = fit.estimate(self._separation_note(response, matrix, weights) or SEPARATED)
+        else:
+            found = fit.estimate()
+        notes = dict.fromkeys(range(shape[1]), self.remark) if self.remark else {}
         if np.count_nonzero(weights) <= matrix.shape[1]:
-            notes = dict.fromkeys(range(shape[1]), NO_SPREAD) | {**found.notes}
-            found = replace(found, influence=np.full(shape, np.nan), notes=notes)
-        if self.remark:
-            found = replace(
-                found, notes=dict.fromkeys(range(shape[1]), self.remark) | {**found.notes}
-            )
-        return found
+            notes = dict.fromkeys(range(shape[1]), NO_SPREAD)
+            found = replace(found, influence=np.full(shape, np.nan))
+        return replace(found, notes=notes | {**found.notes})
 
-    def _naming_separation(
-        self, found: Estimate, response: Any, matrix: Floats, weights: Floats
-    ) -> Estimate:
-        """Where one term separates the outcome, the others lose their estimates through no
-        fault.
-        """
+    def _separation_note(self, response: Any, matrix: Floats, weights: Floats) -> str:
+        """Names the terms that separate the outcome on their own, since others may fail too."""
         terms = self.coding.terms
         intercept, culprits = terms.pop("Intercept", []), []
         for term, columns in terms.items():
             alone = self.fit(response, matrix[:, intercept + columns], weights)
-            if (
-                alone is not None
-                and SEPARATED in alone.notes(np.eye(len(alone.coefficients))).values()
-            ):
+            if alone is not None and alone.is_separated:
                 culprits.append(term)
         if not culprits:
-            return found
-        note = (
-            f"no finite estimate: {listing(culprits)} predicts the outcome perfectly (separation)"
-        )
-        vague = (SEPARATED, self.not_converged)
-        return replace(
-            found, notes={k: note if was in vague else was for k, was in found.notes.items()}
-        )
+            return ""
+        named = listing(culprits)
+        return f"no finite estimate: {named} predicts the outcome perfectly (separation)"

@@ -1,15 +1,14 @@
 """A GLM's coefficients under many sets of weights, all found together from the full sample's."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from statsmodels.genmod import families
 
 from svymi.arrays import Floats, blocks
+from svymi.design.replicate import blocks_of_cells
 from svymi.estimators.links import information_factors, means_of, score_factors
 from svymi.estimators.newton import Fit
 
-CELLS_IN_CACHE, MOST_CELLS_OF_INFORMATION = 16_000, 4_000_000
+MOST_CELLS_OF_INFORMATION = 4_000_000
 # A fit is done when what is left is about this share of its distance from the full sample's.
 TOLERANCE = 1e-7
 # A fit is given up if a step is not this much shorter than the last, as under separation,
@@ -39,8 +38,8 @@ def replicate_coefficients(
     at_once = max(MOST_CELLS_OF_INFORMATION // x.shape[1] ** 2, 1)
     with np.errstate(all="ignore"):
         changes = [
-            _changes(outcome, x, predictor, family, weight_sets[:, some], negligible_gain)
-            for some in _runs(weight_sets.shape[1], at_once)
+            _changes(outcome, x, predictor, family, some, negligible_gain)
+            for some in np.split(weight_sets, range(at_once, weight_sets.shape[1], at_once), axis=1)
         ]
     return fit.coefficients + np.vstack(changes) @ to_coefficients.T
 
@@ -104,14 +103,10 @@ def _gradients(
 ) -> Floats:
     """Each set's weighted sum of the scores, at its own coefficients."""
     gradients = np.zeros(changes.shape)
-    for rows in _runs(len(x), CELLS_IN_CACHE // len(changes) + 1):
+    for rows in blocks_of_cells(len(x), len(changes)):
         moved = x[rows] @ changes.T
         moved += predictor[rows, None]
         factors = score_factors(family, outcome[rows, None], moved, means_of(family, moved))
         factors *= weight_sets[rows]
         gradients += factors.T @ x[rows]
     return gradients
-
-
-def _runs(size: int, length: int) -> Iterator[slice]:
-    return (slice(start, start + length) for start in range(0, size, length))
