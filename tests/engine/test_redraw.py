@@ -417,3 +417,12 @@ def test_a_paper_on_nhanes_redraws_only_where_it_matters():
         assert not model(f"bmi + {adjusted}")
     assert not model("quartile + age", where="bmi.notna() & hypertension.notna()")
     assert not model("age * sex")
+
+
+def test_too_many_groups_are_refused_with_a_remedy_that_works():
+    frame = with_blanks(simulated(size=70), "y").assign(county=lambda d: d.index // 2)
+    survey = imputed(frame, ["y", "x"])
+    with refused("needs new imputations.*strict=False"):
+        survey.mean("y", by="county")
+    assert len(survey.mean("y", by="county", strict=False).params) == 840
+    assert redrawn(survey.mean("y", where="county == 3"))

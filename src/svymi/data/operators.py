@@ -55,7 +55,8 @@ def numbers(value: Any) -> Any:
 def missing(*operands: Any) -> Mask:
     """The rows in which any of the columns among the operands is missing."""
     gaps = (np.isnan(each.values) for each in operands if isinstance(each, Column))
-    return reduce(np.logical_or, (gap if gap.ndim == 1 else gap.any(axis=1) for gap in gaps))
+    by_row: list[Any] = [gap if gap.ndim == 1 else gap.any(axis=1) for gap in gaps]
+    return np.asarray(reduce(np.logical_or, by_row))
 
 
 def elementwise(function: np.ufunc, *operands: Any) -> Any:

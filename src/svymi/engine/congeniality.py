@@ -15,7 +15,7 @@ from svymi.data.formulas import Formula
 from svymi.data.frames import Names
 from svymi.data.survival import SurvivalOutcome
 from svymi.engine.domains import Domains, MissingValuesError
-from svymi.engine.held_terms import HeldTerms, follows_specification
+from svymi.engine.held_terms import MOST_FEATURES_COMPARED, HeldTerms, follows_specification
 from svymi.engine.sample import ImputedSample
 from svymi.engine.substantive import SubstantiveModel, is_grouping, may_have_gaps
 from svymi.errors import listing
@@ -163,6 +163,10 @@ class _CongenialityCheck:
         shares = {name: share for name in judged if (share := self.share_imputed(name))}
         if not (shares and formula.terms):
             return
+        if wide := [f.text for f in formula.factors if self._has_very_many_groups(f)]:
+            if sum(shares.values()) >= NEGLIGIBLE:
+                yield Shortcoming(f"the model lacked {wide[0]}", frozenset(shares))
+            return
         held, lacking, columns = HeldTerms(self.sample, formula), [], set()
         for term in held.terms:
             involved = [name for name in shares if name in held.columns_behind(term)]
@@ -179,6 +183,16 @@ class _CongenialityCheck:
         if lacking:
             named = ", ".join(lacking[:3]) + f" and {len(lacking) - 3} more" * (len(lacking) > 3)
             yield Shortcoming(f"the model lacked {named}", frozenset(columns))
+
+    def _has_very_many_groups(self, factor: Expression) -> bool:
+        """Numbers used as so many groups that even to write out their terms takes too long."""
+        name = factor.columns[0]
+        return (
+            factor.is_category
+            and self.data.variable(name).column.is_numeric
+            and name not in self.record.categories
+            and len(self.data.table_levels(name)) > MOST_FEATURES_COMPARED
+        )
 
     def _testable_part(self, formula: Formula) -> Formula:
         """Without the terms that no model of the outcome could have."""

@@ -44,6 +44,12 @@ def redrawn_for(
     except SvymiError as error:
         raise _explained(error, reason, can_go_on=not incomplete) from error
     names = ", ".join(record.redrawn_columns)
+    reason += "".join(
+        f" (but the outcome cannot guide your own model of {name}, so some bias may remain)"
+        for name in record.redrawn_columns
+        if not isinstance(specification.rule(name).method, str | None)
+        and any(name in formula.predictors for formula in model.formulas)
+    )
     return replace(
         sample,
         data=_with_derived(drawn, sample.data),

@@ -68,7 +68,8 @@ class SubstantiveModel:
                 absent = [(Expression.of_column(n),) for n in others if n not in formula.columns]
                 formulas.append(formula.with_terms([*formula.terms, *absent]))
         written_out = WrittenOut(data)
-        named = {name for each in (*formulas, *groups) for name in each.columns}
+        named = {name for formula in formulas for name in formula.columns}
+        named |= {name for group in groups for name in group.columns}
         return cls(
             tuple(map(written_out.formula, formulas)),
             tuple({group.source: written_out.factor(group) for group in groups}.values()),

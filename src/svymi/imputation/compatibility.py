@@ -27,29 +27,22 @@ def informing_outcomes(
     def drawn(names: Collection[str]) -> list[str]:
         return list(dict.fromkeys(source for name in names for source in inputs.get(name, [name])))
 
-    curved = {
-        formula: [
-            n
-            for n in drawn(
-                formula.predictors
-                if _hazard(formula)
-                else _nonlinear_columns(formula, {*skewed, *inputs})
-            )
-            if n in incomplete
-        ]
-        for formula in analyses
-    }
-    involved = [formula for formula in analyses if curved[formula]]
-    outcomes = dict.fromkeys(
-        name for formula in involved for name in _hazard(formula) or drawn(formula.outcome.columns)
-    )
+    def outcomes_of(formula: Formula) -> list[str]:
+        survival = SurvivalOutcome.of(formula.outcome)
+        return [survival.key] if survival else drawn(formula.outcome.columns)
+
+    guided: dict[Formula, list[str]] = {}
+    for formula in analyses:
+        columns = drawn(_nonlinear_columns(formula, always={*skewed, *inputs}))
+        if names := [name for name in columns if name in incomplete]:
+            guided[formula] = names
+    outcomes = dict.fromkeys(name for formula in guided for name in outcomes_of(formula))
     order: TopologicalSorter[str] = TopologicalSorter({name: [] for name in outcomes})
-    for formula in involved:
-        own = _hazard(formula) or drawn(formula.outcome.columns)
+    for formula in guided:
+        own = outcomes_of(formula)
+        earlier = [n for n in drawn(formula.predictors) if n in outcomes and n not in own]
         for name in own:
-            order.add(
-                name, *(p for p in drawn(formula.predictors) if p in outcomes and p not in own)
-            )
+            order.add(name, *earlier)
     try:
         ordered = tuple(order.static_order())
     except CycleError as error:
@@ -58,16 +51,14 @@ def informing_outcomes(
             "which no one imputation model can agree with.",
             "Leave one of them out of analyses=; it gets its own imputations when you run it.",
         ) from error
-    covariates = {name: ordered for formula in involved for name in curved[formula]}
+    covariates = {name: ordered for names in guided.values() for name in names}
     return covariates | {name: ordered[place + 1 :] for place, name in enumerate(ordered)}
 
 
-def _hazard(formula: Formula) -> list[str]:
-    """No regression of a covariate agrees with proportional hazards, however plain its term."""
-    return [outcome.key] if (outcome := SurvivalOutcome.of(formula.outcome)) else []
-
-
-def _nonlinear_columns(formula: Formula, always: Collection[str]) -> list[str]:
+def _nonlinear_columns(formula: Formula, always: Collection[str]) -> Sequence[str]:
+    # No regression of a covariate agrees with proportional hazards, however plain its term.
+    if SurvivalOutcome.of(formula.outcome):
+        return formula.predictors
     return [
         name
         for term in formula.terms
