@@ -49,12 +49,27 @@ def test_a_duplicated_predictor_is_named(frame):
     assert "repeats other terms" in table.loc["twin", "note"]
 
 
-@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])
+@pytest.mark.parametrize(
+    "family",
+    [
+        *("binomial", "poisson", "negative_binomial", "multinomial"),
+        sm.families.Binomial(sm.families.links.Probit()),
+        sm.families.Binomial(sm.families.links.CLogLog()),
+    ],
+)
 def test_separation_gives_a_note_and_no_huge_coefficient(frame, family):
     frame["event"] = ((frame["sick"] == "Yes") & (frame["group"] != "c")).astype(int)
     table = complete(frame).glm("event ~ group + x", family).to_frame()
     assert table["estimate"].isna().tolist() == [False, False, True, False]
     assert "separation" in table["note"].iloc[2]
+
+
+def test_a_log_binomial_model_has_no_risk_ratio_for_a_group_without_events(frame):
+    frame["event"] = (frame["sick"] == "Yes") & (frame["group"] != "c")
+    family = sm.families.Binomial(sm.families.links.Log())
+    table = complete(frame).glm("event ~ group + sex", family).to_frame()
+    assert table["estimate"].isna().tolist() == [False, False, True, False]
+    assert "'group' predicts the outcome perfectly" in table.loc["group[T.c]", "note"]
 
 
 @pytest.mark.parametrize("separated", [False, True])
@@ -160,3 +175,10 @@ def test_an_ordinal_model_with_no_predictor_gives_the_cumulative_odds(frame):
     survey = complete(frame)
     below = survey.proportion("psu").params.cumsum()[:2]
     assert_allclose(survey.glm("psu ~ 1", "ordinal").params, np.log(below / (1 - below)))
+
+
+def test_a_predictor_may_share_its_name_with_a_part_of_the_output(frame):
+    survey = complete(frame.assign(thresholds=frame["x"], Intercept=frame["x"]))
+    assert list(survey.glm("psu ~ thresholds", "ordinal").wald_test_terms().index) == ["thresholds"]
+    with refused("cannot be called 'Intercept'"):
+        survey.glm("y ~ Intercept")

@@ -12,6 +12,7 @@ from svymi.data.frames import Names
 from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.engine.domains import Domains
 from svymi.engine.sample import ImputedSample
+from svymi.engine.substantive import may_have_gaps
 from svymi.errors import SvymiError
 from svymi.estimators.contract import Estimator
 
@@ -29,7 +30,7 @@ class Analysis:
         cls, sample: ImputedSample, estimator: Estimator, by: Names, where: str | None
     ) -> "Analysis":
         domains = Domains.of(sample.counted_rows, estimator.columns, by, where)
-        domains = replace(domains, optional=tuple(estimator.declared.optional))
+        domains = replace(domains, optional=may_have_gaps(estimator))
         bound = estimator.bind(analysed_rows(sample, domains))
         if not domains.by or type(bound).within is Estimator.within:
             return cls(bound, [bound] * len(domains.labels), domains)

@@ -127,9 +127,9 @@ class Regression(Estimator):
     def bind(self, rows: AnalysedRows) -> Self:
         if not any(True for _ in rows.each(())):
             raise SvymiError(f"No row is left to fit {self.formula.text!r} to. Check where=.")
-        coding = Coding.learn(self.formula, rows)
-        if coding.names.count("Intercept") > self.formula.intercept:
+        if any(factor.text == "Intercept" for factor in self.formula.factors):
             raise SvymiError("A predictor cannot be called 'Intercept'.", "Rename the column.")
+        coding = Coding.learn(self.formula, rows)
         return replace(self, coding=coding, outcome=self.learn_outcome(rows))
 
     def learn_outcome(self, rows: AnalysedRows) -> Factor:

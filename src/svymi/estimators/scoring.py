@@ -1,6 +1,6 @@
 """Fisher scoring for a generalised linear model. `shares` are weights that total 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -14,7 +14,7 @@ from svymi.estimators.links import (
     possible_outcomes,
     score_factors,
 )
-from svymi.estimators.newton import Basis, Curvature, Fit, in_basis, maximise
+from svymi.estimators.newton import Basis, Curvature, Fit, Solution, in_basis, maximise
 
 # A large file starts from the fit to every 23rd row: a prime, so as not to follow a file's pattern.
 PILOT_FROM_ROWS, PILOT_STEP = 50_000, 23
@@ -115,19 +115,24 @@ def fisher_scoring(
         if not basis.matrix.shape[1]:
             return None
         model = Likelihood(outcome, basis.matrix, offset, shares, family)
-        solution = maximise(model, _start(model))
+        solution = _from_equal_means(model)
     return solution and Fit(solution, population, basis.to_coefficients, basis.undetermined)
 
 
-def _start(model: Likelihood) -> Floats:
-    """The parameters that give every row about the same mean, for an orthonormal matrix."""
+def _from_equal_means(model: Likelihood) -> Solution | None:
+    """The fit from parameters that give every row about one mean, for an orthonormal matrix."""
     family = model.family
     level = family.link(model.typical_mean)[0] - model.shares @ model.offset
     start = level * (model.shares @ model.matrix)
-    if isinstance(family, families.Binomial) and not isinstance(family.link, families.links.Logit):
-        relaxed = maximise(model.unbounded_binomial, start)
-        return start if relaxed is None else relaxed.parameters
-    return start
+    bounded_link = isinstance(family.link, families.links.Logit)
+    if bounded_link or not isinstance(family, families.Binomial):
+        return maximise(model, start)
+    relaxed = maximise(model.unbounded_binomial, start)
+    if relaxed is None:
+        return maximise(model, start)
+    solution = maximise(model, relaxed.parameters)
+    # Separation shows as growth of the variances, most of which took place in the first fit.
+    return solution and replace(solution, first_covariance=relaxed.first_covariance)
 
 
 def _pilot_fit(
