@@ -230,6 +230,7 @@ class CalibratedDomain:
         self.rows, self.weights, self._sample = rows, sample.weights[rows], sample
         own = sample.base.domain(rows)
         self.df, self.in_one_psu = own.df, own.in_one_psu
+        self.refits = getattr(sample.everyone, "refits", np.inf)
 
     def covariance(self, deviations: Floats) -> Floats:
         return self._sample.everyone.covariance(deviations)

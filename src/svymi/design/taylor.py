@@ -14,7 +14,7 @@ from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import read_numbers
 from svymi.data.frames import require_columns
 from svymi.design.contract import Estimate, Sample, SurveyDesign, Weighted
-from svymi.design.fields import nest, parents_of, read_groups, read_weights, require_name
+from svymi.design.fields import nest, read_groups, read_weights, require_name
 from svymi.design.stages import Stage, StageDomain
 from svymi.errors import SvymiError, all_or_errors, listing, require_choice
 
@@ -255,6 +255,11 @@ class TaylorDomain:
             size = len(estimate.values)
             return np.concatenate([part.jackknife_totals(estimator, size) for part in self.parts])
         return np.concatenate([part.totals(estimate.influence) for part in self.parts])
+
+    @property
+    def refits(self) -> int:
+        """The number of other sets of weights that the jackknife of `deviations` tries."""
+        return sum(len(part.units) + len(part.strata) for part in self.parts)
 
     def by_stage(self, deviations: Floats) -> list[Floats]:
         ends = np.cumsum([len(part.units) for part in self.parts])

@@ -12,6 +12,7 @@ import pandas as pd
 from svymi.arrays import Floats
 from svymi.data.completed import CompletedData
 from svymi.engine.collect import MODEL_TERM
+from svymi.engine.progress import showing
 from svymi.engine.redraw import shifted_samples
 from svymi.engine.request import Fitted
 from svymi.engine.run import Estimates, Run
@@ -154,7 +155,11 @@ def sensitivity(
     own = sample.record.specification.rule(name).shift or (0 if level is None else {level: 0})
     asked = [own, *(size if level is None else {level: size} for size in sizes)]
     samples = shifted_samples(sample, name, asked, fitted.analysis.domains.sources)
-    base, *others = (Run(fitted.analysis).estimates(each) for each in samples)
+    with showing("Estimating") as progress:
+        base, *others = (
+            Run(fitted.analysis).estimates(each, progress.part(done, len(samples)))
+            for done, each in enumerate(samples)
+        )
     frames = _anchored_frames(others, base, original, require_alpha(alpha))
 
     parts = index if index.nlevels > 1 else [(label,) for label in index]

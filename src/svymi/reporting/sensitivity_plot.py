@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svymi.reporting.figures import BLUE, GREY, ORANGE, log_axis, new_axes, plain
-from svymi.reporting.paper_plots import _band as draw_band
+from svymi.reporting.figures import BLUE, GREY, ORANGE, draw_band, log_axis, new_axes, plain
 
 
 def plot_shifts(

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from svymi.reporting.cells import p_in_words
-from svymi.reporting.figures import COLOURS, new_figure, plain
+from svymi.reporting.figures import COLOURS, draw_band, new_figure, plain
 from svymi.reporting.labels import Labels
-from svymi.reporting.figures import draw_band
 
 # The size of the table's text in points, and the height of one of its rows in inches.
 POINTS, LINE = 9, 0.21

@@ -5,12 +5,11 @@ from typing import Any
 
 from svymi.data.formulas import Formula
 from svymi.data.frames import Names, as_names
-from svymi.data.rows import CompletedRows
 from svymi.engine.request import Request
 from svymi.engine.sample import ExternalImputations
 from svymi.errors import SvymiError
 from svymi.estimators.cox import Cox
-from svymi.estimators.custom import OWN_VARIANCE, FunctionOfFrame
+from svymi.estimators.custom import FunctionOfFrame
 from svymi.estimators.families import regression
 from svymi.estimators.kaplan_meier import KaplanMeier
 from svymi.estimators.margins import Margins
@@ -235,14 +234,6 @@ class Models(SurveyBase):
             function, used or optional, visible, withheld, optional, self.design.weights
         )
         fitted = pipeline.estimate(self._sample, Request(estimator, by, where, strict, engine))
-        sample, notes = fitted.sample, fitted.estimates.facts["note"]
-        if not notes.str.contains(OWN_VARIANCE, regex=False).any():
-            weights = sample.sample(0).weights
-            rows = max(fitted.analysis.domains.partition(0, weights), key=len)
-            estimator.require_use_of_weights(
-                CompletedRows(sample.data, 0, rows, weights[rows]),
-                fitted.estimates.pooled.analyses.estimates[0],
-            )
         return self._result(fitted, PooledResult)
 
     def _formula(self, text: str) -> Formula:
