@@ -233,6 +233,10 @@ def test_naming_one_code_excuses_no_other(frame):
     with refused(r"value\(s\) 999,"):
         complete(data).mean("bmi", where="bmi != 99")
     with refused(r"value\(s\) 999,"):
+        complete(coded(frame, np.resize([-9] * 10 + [999] * 10, 360))).mean(
+            "bmi", where="bmi >= -9"
+        )
+    with refused(r"value\(s\) 999,"):
         svymi.fit("bmi ~ 1", data, DESIGN, rules={"bmi": svymi.Rule(answers=[99])})
 
 
@@ -252,6 +256,15 @@ def test_a_value_that_the_caller_vouches_for_is_averaged(frame):
     ]
     for result in results:
         assert result.params.item() == pytest.approx(np.average(data["bmi"], weights=data["w"]))
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_codes_are_found_in_a_categorical_of_numbers(frame, kind):
+    data = frame.assign(told=pd.Categorical(np.resize([1, 2, 2, 1, 2, 9], len(frame)).astype(kind)))
+    assert data.replace(svymi.check(data, DESIGN).codes, np.nan)["told"].isna().sum() == 60
+    assert len(complete(data).proportion("told").params) == 3
+    with refused("'told' has the label"):
+        complete(data).glm(f"y ~ I(told == {kind(1)!r})")
 
 
 def test_every_coded_column_of_a_model_is_in_one_error(frame):

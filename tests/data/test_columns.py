@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyreadstat
 import pytest
 from numpy.testing import assert_allclose
-from samples import DESIGN, refused, simulated, with_blanks
+from samples import DESIGN, complete, refused, simulated, with_blanks
 
 import svymi
 
@@ -142,3 +142,61 @@ def test_a_csv_with_semicolons_and_decimal_commas():
 def test_unusable_frames_are_refused(data, message):
     with refused(message):
         svymi.impute(data, DESIGN)
+
+
+HBA1C = np.resize([5.0, 5.6, 5.7, 5.8, 6.5], len(CLEAN))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float[pyarrow]"])
+@pytest.mark.parametrize(
+    ("condition", "rows"),
+    [
+        ("hba1c >= 5.7", 72),
+        ("hba1c > 5.7", 48),
+        ("hba1c == 5.7", 24),
+        ("hba1c in [5.7, 5.8]", 48),
+        ("hba1c.between(5.7, 5.8)", 48),
+        ("10 * hba1c >= 57", 72),
+        ("hba1c >= np.float32(5.7)", 72),
+        ("cut(hba1c, [0, 5.7, 9], ['low', 'high']) == 'high'", 72),
+    ],
+)
+def test_single_precision_is_compared_as_pandas_compares_it(dtype, condition, rows):
+    survey = complete(CLEAN.assign(hba1c=HBA1C).astype({"hba1c": dtype}))
+    assert survey.mean("x", where=condition).to_frame()["n"].item() == rows
+
+
+def test_single_precision_gives_the_results_of_double_in_formulas_and_groups():
+    def analyse(data):
+        survey = svymi.impute(data, DESIGN, ["hba1c", "x"], m=2, seed=1, strict=False)
+        return survey.glm("x ~ I(hba1c >= 5.7)").params, survey.mean("x", by="hba1c").params
+
+    double = with_blanks(CLEAN.assign(hba1c=HBA1C), "hba1c")
+    for found, expected in zip(
+        *map(analyse, [double.astype({"hba1c": "float32"}), double]), strict=True
+    ):
+        pd.testing.assert_series_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest"),
+    [("int64", 9e6), ("Int32", 9e6), ("int64[pyarrow]", 9e6), ("int16", 3e4), ("uint8", 250)],
+)
+@pytest.mark.parametrize("term", ["I(income**3)", "I(income * income * income)", "I(5 - income)"])
+def test_arithmetic_on_whole_numbers_does_not_overflow(dtype, largest, term):
+    floats = CLEAN.assign(income=np.linspace(0, largest, len(CLEAN)).round())
+    found, expected = (
+        complete(data).glm(f"x ~ {term}").params
+        for data in (floats.astype({"income": dtype}), floats)
+    )
+    assert expected.notna().all()
+    assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt64, pl.Int128])
+def test_long_identifiers_with_a_null_stay_apart(dtype):
+    ids = [None, *range(2**60, 2**60 + len(CLEAN) - 1)]
+    frame = pl.from_pandas(CLEAN).with_columns(id=pl.Series(ids, dtype=dtype))
+    survey = svymi.impute(frame, DESIGN, ["y", "x"], m=2, seed=1)
+    assert survey.completed(1)["id"].dropna().tolist() == ids[1:]
+    assert len(survey.count(by="id", where="id.notna()", strict=False).params) == 119

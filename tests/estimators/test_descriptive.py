@@ -1,11 +1,19 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import complete, refused
+from numpy.testing import assert_allclose
+from samples import DESIGN, NAMCS, ROOT, complete, real_file, refused, with_blanks
+from scipy.special import expit
 
+import svymi
 from svymi import Design
+
+R = json.loads((ROOT / "tests" / "reference" / "intervals.json").read_text())
+LIMITS = ["estimate", "ci_low", "ci_high"]
 
 
 def test_no_events_in_24_rows():
@@ -69,3 +77,57 @@ def test_terms_are_labelled_as_documented(survey):
 def test_mistakes_are_explained(survey, call, message):
     with refused(message):
         call(survey)
+
+
+@pytest.fixture(scope="module")
+def as_in_r():
+    """The data of reference/intervals.R."""
+    row = np.arange(360)
+    age = row % 11 % 3
+    people = {
+        "stratum": row // 45,
+        "psu": row // 15 % 3,
+        "w": 1 + row % 7,
+        "age": np.array(["a", "b", "c"])[age],
+        "percent": 100 * (row * 37 % 101 / 101) ** 3,
+        "sick": row // 5 * 13 % 17 < np.array([1, 4, 14])[age],
+        "rare": row % 50 == 0,
+    }
+    return complete(pd.DataFrame(people))
+
+
+@pytest.mark.parametrize(
+    ("name", "where", "alpha"),
+    [("quantiles", None, 0.05), ("quantiles_90", None, 0.1), ("domain_quantiles", "w == 3", 0.05)],
+)
+def test_quantiles_have_woodruffs_limits_as_in_r(as_in_r, name, where, alpha):
+    result = as_in_r.quantile("percent", [0.3, 0.5, 0.7], where=where)
+    assert_allclose(np.column_stack([result.params, result.conf_int(alpha)]), R[name])
+
+
+def test_a_pooled_quantiles_limits_stay_within_the_data(frame):
+    frame["percent"] = 100 * expit(3 * frame["y"] - 3)
+    survey = svymi.impute(with_blanks(frame, "percent"), DESIGN, ["percent", "x"], m=5, seed=1)
+    table = survey.quantile("percent", by="stratum").to_frame()
+    assert (table["estimate"] - 2 * table["se"]).min() < 0 < table["ci_low"].min()
+    table = table.dropna(subset="se")
+    assert table["estimate"].between(table["ci_low"], table["ci_high"]).all()
+
+
+def test_a_standardised_proportion_has_the_effective_sample_size_of_nchs(as_in_r):
+    result = as_in_r.proportion("sick", standardize={"age": {"a": 0.5, "b": 0.3, "c": 0.2}})
+    assert_allclose(result.to_frame().loc[True, LIMITS].astype(float), R["standardised"])
+
+
+def test_a_thin_count_has_its_own_n_positive_limits_and_a_flag(as_in_r):
+    table = as_in_r.total("rare").to_frame()
+    assert_allclose(table.loc[True, LIMITS].astype(float), R["count"])
+    assert table["n"].tolist() == [352, 8]
+    assert table["reliability"].tolist() == ["show", "suppress"]
+
+
+def test_thin_counts_in_namcs_are_positive_and_suppressed():
+    visits = complete(pd.read_csv(real_file("namcs2008.csv.gz")), NAMCS)
+    table = visits.total("race6_nchs", by="specialty").to_frame().query("0 < n < 10")
+    assert len(table) > 10 and (table["ci_low"].dropna() > 0).all()
+    assert (table["reliability"] == "suppress").all()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from svymi.arrays import Mask
-from svymi.checks.codes import Suspects, suspect_values
+from svymi.checks.codes import Convention, Suspects, suspect_values
 from svymi.checks.findings import Finding
 from svymi.data.columns import Column, read_column
 from svymi.data.operators import numbers
@@ -25,6 +25,7 @@ _REASON = (
 )
 # A label may begin with its code, and join several reasons: "7. Don't know/Not sure".
 NON_ANSWER = re.compile(rf"(\W*\d+[\W_]+)?({_REASON})((\W+| or )({_REASON}))*\W*", re.IGNORECASE)
+WHOLE_NUMBER = re.compile(r"-?\d{1,9}(\.0)?")
 COLUMNS_FOR_A_CONVENTION = 3
 
 
@@ -41,16 +42,22 @@ class NonAnswers:
             self._found[column.name] = self._judge(column, lambda: self._convention)
         return self._found[column.name]
 
-    def _judge(self, column: Column, convention: Callable[[], Any]) -> Suspects:
+    def _judge(self, column: Column, convention: Convention) -> Suspects:
         column = column if self._counted.all() else column.take(self._counted)
         if column.is_numeric:
             return suspect_values(column.values, convention)
         used = column.labels_of(np.flatnonzero(np.bincount(column.codes + 1)[1:]).astype(float))
+        if used and all(WHOLE_NUMBER.fullmatch(str(label)) for label in used):
+            # A Categorical of codes. Its special values are levels like any other.
+            numbered = pd.to_numeric(pd.Series(column.labels, dtype=object), errors="coerce")
+            codes = suspect_values(column.recode(numbered), convention).codes
+            return Suspects(tuple(label for label in used if float(label) in codes))
         text = [label for label in used if isinstance(label, str)]
         return Suspects(tuple(x for x in text if NON_ANSWER.fullmatch(x.strip().replace("_", " "))))
 
     @cached_property
     def _convention(self) -> set[float]:
+        """The codes that several columns show by themselves."""
         tally: Counter[float] = Counter()
         for _, series in self._frame.select_dtypes("number").items():
             with suppress(SvymiError):
@@ -59,6 +66,7 @@ class NonAnswers:
 
 
 def rows_with(column: Column, values: Any) -> Mask:
+    """The rows that have any of some numbers or labels."""
     if column.is_numeric:
         return np.isin(numbers(column), values)
     return column.recode([label in values for label in column.labels]) == 1
@@ -69,16 +77,14 @@ def describe(
 ) -> Iterator[Finding]:
     """`excuse` gives the code with which the caller says that some values are answers."""
     name, codes, special = column.name, list(suspects.codes), list(suspects.special)
-    # The frame may hold bytes where the labels are text.
-    stored = (
-        codes if column.levels is None else [column.levels[column.labels.index(c)] for c in codes]
-    )
     if codes:
-        found = (
-            f"value(s) {listing(codes)}, apart from the rest,"
-            if column.is_numeric
-            else f"label(s) {listing(codes)},"
-        )
+        if column.levels is None:
+            stored, found = codes, f"value(s) {listing(codes)}, apart from the rest,"
+        else:
+            # The frame may hold bytes where the labels are text.
+            levels = column.levels.tolist()
+            stored = [levels[column.labels.index(code)] for code in codes]
+            found = f"label(s) {listing(codes)},"
         yield Finding(
             name,
             "missing-answer code" if column.is_numeric else "missing-answer label",

@@ -1,5 +1,6 @@
 """Turning a formula's terms into model matrices, with one coding for every imputation."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -57,9 +58,8 @@ class Factor:
             return cls(expression, width=first.values.shape[1], spans_intercept=spans)
         contrast, listed = getattr(first, "contrast", None), getattr(first, "listed", False)
         ordered = first.ordered or first.is_numeric or first.is_boolean
-        return cls(expression, first.labels, ordered, listed or first.is_boolean, contrast).within(
-            rows
-        )
+        factor = cls(expression, first.labels, ordered, listed or first.is_boolean, contrast)
+        return factor.within(rows)
 
     @property
     def name(self) -> str:
@@ -80,11 +80,11 @@ class Factor:
             column = categories(self.expression.evaluate(columns, may_match_nothing=True))
             counts = np.bincount(column.codes + 1, minlength=len(column.labels) + 1)[1:]
             present |= {label for label, count in zip(column.labels, counts, strict=True) if count}
-            # Levels that come to light in a later imputation have no place but by their value.
-            unseen = order and not order.keys() >= set(column.labels)
-            order = dict.fromkeys(
-                sorted({*order, *column.labels}) if unseen else order or column.labels
-            )
+            if not order:
+                order = dict.fromkeys(column.labels)
+            elif not order.keys() >= set(column.labels):
+                # Levels that come to light in a later imputation have no place but by their value.
+                order = dict.fromkeys(sorted({*order, *column.labels}))
         labels = [label for label in order if label in present]
         return self if labels == self.labels else replace(self, labels=labels)
 
@@ -123,8 +123,10 @@ class Coding:
 
     def __init__(self, formula: Formula, factors: Mapping[str, Factor]) -> None:
         self.formula, self.factors = formula, factors
-        sizes = ([len(factors[f.text].labels or "1") for f in term] for term in formula.terms)
-        _require_few(max((np.prod(np.maximum(np.subtract(s, 1.0), 1)) for s in sizes), default=0))
+        for term in formula.terms:
+            # patsy would run out of memory before it told how many columns there are.
+            levels = [len(factors[f.text].labels or ()) for f in term]
+            _require_few(math.prod(max(count - 1, 1) for count in levels))
         info = _design_info(formula, factors)
         _require_few(len(info.column_names))
         self.names: list[str] = info.column_names

@@ -45,22 +45,17 @@ def split_where(
 
     A part such as `x.isna() | ...` is left over too: its rows might have no x to learn from.
     """
-    parts, inside, settled = (
-        Expression.parse(where, list(frame.columns)).conjuncts(),
-        weights > 0,
-        [],
-    )
+    parts = Expression.parse(where, list(frame.columns)).conjuncts()
+    inside, settled, left = weights > 0, [], []
     for part in parts:
         truth = observed_truth(frame, weights, part)
-        if (
-            (inside & (truth == 1)).any()
-            and not (inside & np.isnan(truth)).any()
-            and not part.uses_callers_code
-            and (part.is_about_missingness or not part.asks_missingness)
-        ):
+        known = (inside & (truth == 1)).any() and not (inside & np.isnan(truth)).any()
+        mixed = part.asks_missingness and not part.is_about_missingness
+        if known and not mixed and not part.uses_callers_code:
             inside = inside & (truth == 1)
             settled.append(part)
-    universe = (
-        where if len(settled) == len(parts) else " & ".join(f"({part.text})" for part in settled)
-    )
-    return universe or None, [part for part in parts if part not in settled]
+        else:
+            left.append(part)
+    if not left:
+        return where, []
+    return " & ".join(f"({part.text})" for part in settled) or None, left

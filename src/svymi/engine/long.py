@@ -8,11 +8,11 @@ from svymi.engine.sample import ImputedSample
 
 
 def as_long(sample: ImputedSample) -> pd.DataFrame:
+    """The observed data as number 0, then each imputation, with the weights that svymi uses."""
     data = sample.data
     frames = [data.observed(), *map(data.completed, range(data.m))]
-    if (
-        narrowed := bool((~data.counted & (sample.indexed.weights > 0)).any())
-    ) or sample.calibration:
+    narrowed = (~data.counted & (sample.indexed.weights > 0)).any()
+    if narrowed or sample.calibration:
         for number, frame in enumerate(frames):
             indexed = sample.sample(max(number - 1, 0))
             for name, weights in indexed.weight_columns(sample.design).items():

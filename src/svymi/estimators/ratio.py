@@ -7,7 +7,7 @@ from svymi.data.coding import Factor
 from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.design.contract import Estimate
 from svymi.estimators.contract import Estimator, Traits
-from svymi.estimators.means import ratios_of_totals
+from svymi.estimators.means import replicated_ratios
 from svymi.estimators.outcomes import as_numbers
 
 
@@ -18,9 +18,7 @@ def ratio(numerators: Floats, denominator: Floats, weights: Floats) -> Estimate:
         return Estimate.absent(numerators.shape, "the denominator's total is zero")
     ratios = weights @ numerators / base
     influence = (numerators - denominator[:, None] * ratios) / base
-    return Estimate(
-        ratios, influence, replicate=lambda sets: ratios_of_totals(numerators, denominator, sets)
-    )
+    return Estimate(ratios, influence, replicate=replicated_ratios(numerators, denominator))
 
 
 @dataclass(frozen=True, eq=False)

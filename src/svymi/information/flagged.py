@@ -33,15 +33,12 @@ TOO_FEW = (
 def with_single_imputation_variance(
     sample: ImputedSample, analysis: Analysis, estimates: Estimates, clusters: tuple[str, ...]
 ) -> Estimates:
+    """Each naive variance times its ratio, with He's correction beside it as `se_he`."""
     imputed, facts = sample.data.imputed_rows(analysis.domains.variables), estimates.facts
     terms = list(facts.index.get_level_values(-1)[: len(facts) // len(analysis.by_domain)])
     ratios = np.ones((len(analysis.by_domain), len(terms)))
-    for own, estimator, rows in zip(
-        ratios,
-        analysis.by_domain,
-        analysis.domains.partition(0, sample.indexed.weights),
-        strict=True,
-    ):
+    members = analysis.domains.partition(0, sample.indexed.weights)
+    for own, estimator, rows in zip(ratios, analysis.by_domain, members, strict=True):
         if imputed[rows].any():
             found = _variance_ratios(sample, estimator, rows, imputed[rows], clusters)
             own[:] = [found.get(term, np.nan) for term in terms]
@@ -73,6 +70,8 @@ def _variance_ratios(
     inside = np.zeros(len(sample.data.frame), dtype=bool)
     inside[rows] = True
     hierarchy = read_hierarchy(sample.data.frame, sample.indexed, clusters, inside)
+    # The model has an intercept and the weight, each under a vague prior.
+    prior_sds = np.full(2, 10.0)
     matrix = np.column_stack([np.ones(len(rows)), domain.weights / domain.weights.mean() - 1])
 
     def variance(values: Floats) -> float:
@@ -83,11 +82,8 @@ def _variance_ratios(
         estimator.terms, np.reshape(estimate.influence, (len(rows), -1)).T, strict=True
     ):
         if np.isfinite(influence).all() and (naive := variance(influence)) > 0:
-            model = WorkingModel.fit(
-                hierarchy, matrix, np.full(2, 10.0), np.where(imputed, np.nan, influence)
-            )
-            expected = ExpectedVariances(model)
-            ratios[term] = max(
-                sum(expected.of(domain.weights, variance(expected.completed))) / naive, 1
-            )
+            observed = np.where(imputed, np.nan, influence)
+            expected = ExpectedVariances(WorkingModel.fit(hierarchy, matrix, prior_sds, observed))
+            within, between = expected.of(domain.weights, variance(expected.completed))
+            ratios[term] = max((within + between) / naive, 1)
     return ratios

@@ -18,8 +18,9 @@ BINOMIAL_VARIANCE, IMPUTATION_LIMITS = "_binomial variance", "_limits"
 
 
 class Interval:
-    """The estimate ± t × SE. `facts` has a row for each estimate, with `n` and the design
-    effects.
+    """The estimate ± t × SE.
+
+    In each method, `facts` has a row for each estimate, with `n` and the design effects.
     """
 
     name = "t"
@@ -76,15 +77,11 @@ class PooledOnScale(Transformed):
             scaled = self.forward(values)
             centre = self.back(scaled.mean(axis=0))
             # Carried back along the tangent, they give the same pooled variance on either scale.
-            slope, usable = (
-                self.slope(centre),
-                np.isfinite(scaled).all(axis=0) & (np.ptp(values, axis=0) > 0),
-            )
-            linear = (
-                centre + (scaled - scaled.mean(axis=0)) / slope,
-                variances * (self.slope(values) / slope) ** 2,
-            )
-        return np.where(usable, linear[0], values), np.where(usable, linear[1], variances)
+            slope = self.slope(centre)
+            on_tangent = centre + (scaled - scaled.mean(axis=0)) / slope
+            rescaled = variances * (self.slope(values) / slope) ** 2
+            usable = np.isfinite(scaled).all(axis=0) & (np.ptp(values, axis=0) > 0)
+        return np.where(usable, on_tangent, values), np.where(usable, rescaled, variances)
 
 
 def _log_log(survival: Floats) -> Floats:
@@ -123,9 +120,7 @@ class CountInterval(Interval):
 
 
 class KornGraubard(Interval):
-    """Clopper-Pearson limits on the effective sample size, with the NCHS standard for
-    proportions.
-    """
+    """Clopper-Pearson limits on the effective sample size, with NCHS's standard for them."""
 
     name = "Korn-Graubard"
 

@@ -53,6 +53,5 @@ def count_standard(
 def _first_that_applies(*rules: tuple[Mask, str, str]) -> Verdicts:
     conditions: Sequence[Mask]
     conditions, flags, reasons = zip(*rules, strict=True)
-    return np.select(conditions, flags, "show").tolist(), np.select(
-        conditions, reasons, ""
-    ).tolist()
+    flag, reason = np.select(conditions, flags, "show"), np.select(conditions, reasons, "")
+    return flag.tolist(), reason.tolist()

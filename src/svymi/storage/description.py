@@ -158,6 +158,7 @@ def _built(kind: Any, entry: dict[str, Any], **converted: Any) -> Any:
 
 
 def _subclasses(kind: type) -> Iterator[type]:
-    for subclass in type.__subclasses__(kind):
+    subclasses: list[type] = kind.__subclasses__()
+    for subclass in subclasses:
         yield subclass
         yield from _subclasses(subclass)

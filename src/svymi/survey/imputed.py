@@ -96,23 +96,17 @@ class ImputedSurvey(Sources, Descriptive, Models, Tables):
             SvymiError: If a column is unknown.
 
         Examples:
-            >>> import svymi
-            >>> survey = svymi.simulated.survey().with_answers({"visits": [99]})
+            >>> import pandas as pd, svymi
+            >>> frame = pd.DataFrame({"hours": [20, 30, 40, 99] * 10})
+            >>> survey = svymi.ImputedSurvey.from_frames([frame], svymi.Design())
+            >>> survey.with_answers({"hours": [99]}).mean("hours").params.item()
+            47.25
         """
         require_columns(answers, self._sample.data.names)
-        known = self._sample.answers
-        return self._with(
-            replace(
-                self._sample,
-                answers={
-                    **known,
-                    **{
-                        name: (*known.get(name, ()), *as_answers(values))
-                        for name, values in answers.items()
-                    },
-                },
-            )
-        )
+        merged = dict(self._sample.answers)
+        for name, values in answers.items():
+            merged[name] = (*merged.get(name, ()), *as_answers(values))
+        return self._with(replace(self._sample, answers=merged))
 
     def calibrate(self, margins: Mapping[str, Any], method: str = "raking") -> Self:
         """Adjust the weights to known population totals, in each imputation and each replicate.
@@ -141,19 +135,15 @@ class ImputedSurvey(Sources, Descriptive, Models, Tables):
             >>> round(survey.count().params.item())
             2300000
         """
-        calibration, sample = (
-            Calibration.of(margins, method),
-            replace(self._sample, calibration=None),
-        )
+        calibration = Calibration.of(margins, method)
+        sample = replace(self._sample, calibration=None)
         require_columns(calibration.margins, sample.data.names)
         if not isinstance(sample.origin, ExternalImputations):
             for name in calibration.margins:
-                sample = (
-                    pipeline.suited(sample, [Count()], name, None, None)
-                    if left_out(sample, [name])
-                    else sample
-                )
+                if left_out(sample, [name]):
+                    sample = pipeline.suited(sample, [Count()], name, None, None)
         sample = replace(sample, calibration=calibration)
+        # Margins that cannot be met are refused here, and not at the first estimate.
         for imputation in range(self.m if sample.weights_vary else 1):
             sample.sample(imputation)
         return self._with(sample)
@@ -201,14 +191,11 @@ class ImputedSurvey(Sources, Descriptive, Models, Tables):
             name: replace(variable, draws=variable.draws[:count].copy())
             for name, variable in sample.data.stored.items()
         }
-        origin = (
-            sample.origin
-            if isinstance(sample.origin, ExternalImputations)
-            else replace(sample.origin, chains=sample.origin.chains[:count])
-        )
-        return self._with(
-            replace(sample, data=replace(sample.data, m=count, stored=stored), origin=origin)
-        )
+        origin = sample.origin
+        if not isinstance(origin, ExternalImputations):
+            origin = replace(origin, chains=origin.chains[:count])
+        data = replace(sample.data, m=count, stored=stored)
+        return self._with(replace(sample, data=data, origin=origin))
 
     def to_long(self) -> pd.DataFrame:
         """The observed data and each imputation, stacked as R's `mice::as.mids` takes them.
@@ -244,10 +231,8 @@ class ImputedSurvey(Sources, Descriptive, Models, Tables):
 
     def __repr__(self) -> str:
         data = self._sample.data
-        imputed = (
-            ", ".join(name for name, variable in data.stored.items() if len(variable.rows))
-            or "nothing"
-        )
+        names = [name for name, variable in data.stored.items() if len(variable.rows)]
+        imputed = ", ".join(names) or "nothing"
         return (
             f"<ImputedSurvey: {data.counted.sum():,} of {len(data.frame):,} rows, m = {self.m}, "
             f"imputed: {imputed}>"
