@@ -56,9 +56,8 @@ def test_complete_cases_claim_no_imputation(survey):
 
 
 def test_rules_are_reported(frame):
+    frame = with_blanks(frame, "y", "sick", "x")
     frame["double"] = 2 * frame["x"]
-    frame = with_blanks(frame, "y", "sick")
-    frame.loc[:19, "double"] = None
     rules = {
         "y": Rule(shift=-2, bounds=(-9, 9)),
         "sick": Rule(shift={"Yes": 0.5}),
@@ -69,7 +68,7 @@ def test_rules_are_reported(frame):
     assert "y were shifted by -2" in text and "was Yes were shifted by 0.5" in text
     assert "within set bounds" in text and "missing at random" not in text
     computed = survey.mean("double").methods()
-    assert "double by computing" in computed and "random intercepts" not in computed
+    assert "double by computation from other variables; x by linear regression" in computed
 
 
 def test_a_learner_is_named_and_not_credited_with_splines(frame):
@@ -111,3 +110,12 @@ def test_lonely_psus_are_reported(frame):
 def test_a_derived_result_points_to_the_first(survey):
     with refused("Call it on the first result"):
         survey.proportion("sick", by="sex").ratios("Male").methods()
+
+
+def test_a_households_answer_has_no_intercept_for_the_household(frame):
+    frame["household"] = frame.index // 3
+    income = frame.groupby("household")["y"].transform("first")
+    frame["income"] = income.mask(frame["household"] % 4 == 0)
+    survey = svymi.impute(frame, DESIGN, ["income", "x"], clusters="household", m=2, seed=1)
+    text = survey.mean("income").methods()
+    assert "one value for each household" in text and "intercepts for stratum and PSU (" in text

@@ -241,7 +241,7 @@ def _differences(
 ) -> pd.DataFrame:
     """`positions` has a row for each outcome's equation, with the spline's coefficients."""
     pooled, levels = model.result.estimates.pooled, list(model.regression.equations)
-    contrasts = np.vstack(basis @ np.eye(len(pooled.estimate))[positions])
+    contrasts = np.vstack([basis @ np.eye(len(pooled.estimate))[own] for own in positions])
     index = values
     if len(levels) > 1:
         labels = [(level, value) for level in levels for value in values]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from svymi.data.expressions import Expression
 from svymi.data.rules import Rule
 from svymi.engine.request import Fitted
 from svymi.imputation.record import ImputationRecord
@@ -12,11 +13,10 @@ BUILT_IN = {
     "categorical": "a sequence of probit regressions",
     "normal": "linear regression",
     "ordered": "linear regression on a latent normal scale",
-    "two_part": "a two-part model, of probit regression for its heaps and linear regression for "
-    "the other values",
+    "two_part": "a two-part model, with probit regression for a heap at either end of its range",
 }
 NOT_MODELLED = {
-    "computed": "computing it from other variables",
+    "computed": "computation from other variables",
     "constant": "its one observed value",
 }
 MOST_PREDICTORS_NAMED = 30
@@ -31,15 +31,27 @@ def imputation_sentences(
         f"We used {fitted.sample.data.m} imputations by chained equations (van Buuren 2007), under "
         f"{_assumption(record, labels)}."
     )
+    names = _with_inputs(record, names, fitted.sample.data.names)
     yield from _models(record, names, labels)
     modelled = [name for name in names if record.models[name] not in NOT_MODELLED]
     yield from _predictors(record, modelled, bool(fitted.sample.design.weights), labels)
+    yield from _random_intercepts(record, modelled, labels)
     yield from _rules({name: record.specification.rule(name) for name in names}, labels)
     if checked:
         yield from _compatibility(fitted, names, labels)
     else:
         yield "We did not check that the imputation model held every term of this analysis."
     yield from _chains(record, modelled, labels)
+
+
+def _with_inputs(record: ImputationRecord, names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """A computed column rests on the imputed ones in its equation."""
+    found = list(names)
+    for name in found:
+        if equation := record.specification.rule(name).equals:
+            inputs = Expression.parse(equation, known, borrow=False).columns
+            found += [other for other in inputs if other in record.models and other not in found]
+    return found
 
 
 def _listed(names: Sequence[str], labels: Labels) -> str:
@@ -92,13 +104,21 @@ def _predictors(
             "Splines and pairwise products of these were added, under shrinkage priors, wherever "
             "the data supported them."
         )
-    nested = [name for name in names if any(name in run.correlations for run in record.runs)]
-    if record.levels and nested:
-        which = (
-            "The models" if nested == list(names) else f"The models of {_listed(nested, labels)}"
-        )
-        levels = _listed(record.levels[::-1], labels)
-        yield f"{which} had random intercepts for {levels} (Reiter et al. 2006)."
+
+
+def _random_intercepts(
+    record: ImputationRecord, names: Sequence[str], labels: Labels
+) -> Iterator[str]:
+    by_levels: dict[tuple[str, ...], list[str]] = {}
+    for name in names:
+        levels = record.levels[::-1]
+        if name in record.cluster_level:  # Its clusters are its rows.
+            levels = levels[: levels.index(record.cluster_level[name])]
+        if levels and any(name in run.correlations for run in record.runs):
+            by_levels.setdefault(levels, []).append(name)
+    for levels, own in by_levels.items():
+        which = "The models" if own == list(names) else f"The models of {_listed(own, labels)}"
+        yield f"{which} had random intercepts for {_listed(levels, labels)} (Reiter et al. 2006)."
 
 
 def _rules(rules: Mapping[str, Rule], labels: Labels) -> Iterator[str]:

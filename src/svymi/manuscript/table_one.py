@@ -18,6 +18,7 @@ from svymi.estimators.means import MeanWithSD, ProportionWithCount
 from svymi.estimators.quantile import Quantile
 from svymi.estimators.ranks import MeanRanks
 from svymi.manuscript.counts import analysed_share, share_imputed
+from svymi.parallel import progress_bar
 from svymi.pooling.joint import FTest, as_row
 from svymi.reporting.cells import WITHHELD, Cell, Number, decimals_for, fixed, p_value
 from svymi.reporting.frame import in_given_order
@@ -81,7 +82,11 @@ class TableOne:
     footnotes: Footnotes = field(default_factory=Footnotes)
 
     def table(self, characteristics: Sequence[Characteristic]) -> Table:
-        described = [self._described(each) for each in characteristics]
+        described = []
+        with progress_bar("Table 1", len(characteristics), "row") as bar:
+            for each in characteristics:
+                described.append(self._described(each))
+                bar.update()
         sizes = np.max([each.sizes for each in described], axis=0)
         # A group with no rows gets no column.
         described = [replace(each, groups=[*compress(each.groups, sizes)]) for each in described]
@@ -105,7 +110,7 @@ class TableOne:
         if not groups[0][1]["n"].any():
             raise SvymiError(f"No row has a value of {each.name!r} to describe.", "Check where=.")
         smd = standardised_difference([frame for _, frame in groups[1:]])
-        test = {"p_value": np.nan, "note": ""}
+        test: dict[str, Any] = {"p_value": np.nan, "note": ""}
         if self.tests:
             test = as_row(partial(self._test, each, by_group))
         notes = [note for _, frame in groups for note in frame["note"][frame["n"] > 0]]
@@ -252,7 +257,7 @@ def standardised_difference(groups: Sequence[pd.DataFrame]) -> float:
         solved = np.linalg.pinv(covariance, 1e-10, hermitian=True) @ gap
         # Groups with no level in common are further apart than any number says.
         overlap = np.allclose(covariance @ solved, gap)
-        distances.append(np.sqrt(max(gap @ solved, 0)) if overlap else np.inf)
+        distances.append(np.sqrt(np.abs(gap @ solved)) if overlap else np.inf)
     return float(np.mean(distances))
 
 

@@ -34,7 +34,7 @@ def coefficient_name(coefficient: Coefficient, labels: Labels) -> str:
 
 def coefficient_names(model: Regression, labels: Labels) -> dict[str, str]:
     """For each effect's label in a result, a name that needs no heading above it."""
-    names = {}
+    names: dict[str, str] = {}
     for each in model.coding.coefficients:
         name = coefficient_name(each, labels)
         if len(each.parts) == 1 and level_of(*each.parts[0]) is not None:

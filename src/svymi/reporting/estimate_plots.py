@@ -1,6 +1,5 @@
 """Plots of a result's frame, or of several frames joined by `pandas.concat`."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from svymi.errors import SvymiError, require_choice
 from svymi.information.he import he_fmi, se_ratio
-from svymi.reporting.figures import BLUE, GREY, log_axis, new_axes, panels, plain
+from svymi.reporting.figures import BLUE, GREY, log_axis, new_axes, panels, wrapped
 
 LONGEST_NAME = 36
 CURVE_DEFFS = (1, 2, 5, 10, 20, 40)
@@ -21,14 +20,14 @@ def plot_forest(
     frame: pd.DataFrame, names: Sequence[str], label: str, reference: float | None, ax: Any = None
 ) -> Any:
     """A reference line at 1 marks ratios, which go on a log scale."""
-    names = [textwrap.fill(name, LONGEST_NAME) for name in names]
+    names = [wrapped(name, LONGEST_NAME) for name in names]
     lines = 1 + max(name.count("\n") for name in names)
     ax = new_axes(ax, (7, 1.2 + (0.12 + 0.18 * lines) * len(frame)))
     places = np.arange(len(frame))
     ax.hlines(places, frame["ci_low"], frame["ci_high"], color=BLUE)
     ax.plot(frame["estimate"], places, "s", color=BLUE, markersize=5)
-    ax.set_yticks(places, [plain(name) for name in names])
-    ax.set(ylim=(len(frame) - 0.5, -0.5), xlabel=plain(textwrap.fill(f"{label} (95% CI)", 50)))
+    ax.set_yticks(places, names)
+    ax.set(ylim=(len(frame) - 0.5, -0.5), xlabel=wrapped(f"{label} (95% CI)", 50))
     if reference is not None:
         ax.axvline(reference, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
     if reference == 1:

@@ -1,6 +1,7 @@
 """What all the plots share."""
 
 import math
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,11 @@ def plain(label: Any) -> str:
     """A label from the data, which matplotlib must not read as mathematics."""
     parts = label if isinstance(label, tuple) else (label,)
     return ", ".join(map(str, parts)).replace("$", r"\$")
+
+
+def wrapped(label: Any, width: int) -> str:
+    """A label from the data, on lines of at most `width` characters."""
+    return plain(textwrap.fill(str(label), width))
 
 
 def draw_band(

@@ -115,7 +115,8 @@ def as_csv_rows(grid: Grid) -> list[list[str]]:
     spans, rows = grid.spreadsheet()
     headers = [f"{header} {name}" for header, names in spans for name in names]
     remarks = ([remark] + [""] * (len(headers) - 1) for remark in grid.remarks)
-    return [[_inert(cell) for cell in row] for row in (headers, *rows, *remarks)]
+    lines: list[Sequence[str | Number]] = [headers, *rows, *remarks]
+    return [[_inert(cell) for cell in line] for line in lines]
 
 
 def _inert(cell: str | Number) -> str:

@@ -11,9 +11,11 @@ from svymi.arrays import Mask
 from svymi.data.completed import CompletedData, Variable
 from svymi.errors import SvymiError, listing
 from svymi.imputation.record import ImputationRecord
-from svymi.reporting.figures import BLUE, GREEN, GREY, ORANGE, PINK, new_axes, panels, plain
+from svymi.reporting.figures import BLUE, GREEN, GREY, ORANGE, PINK, new_axes, panels, wrapped
 
 PATTERNS_SHOWN = 15
+# The longest lines of a panel's title and of a tick's label, in characters.
+TITLE, TICK = 30, 22
 OBSERVED: dict[str, Any] = {"color": GREY, "alpha": 0.5, "label": "Observed"}
 IMPUTED: dict[str, Any] = {"color": BLUE, "label": "Imputed"}
 
@@ -23,17 +25,17 @@ def plot_missing(data: CompletedData, variables: Sequence[Variable], ax: Any = N
     missing = pd.DataFrame(dict(sorted(cells.items(), key=lambda item: -item[1].mean())))
     patterns = missing.value_counts()
     shown = patterns.head(PATTERNS_SHOWN)
-    ax = new_axes(ax, (3.5 + 0.45 * len(variables), 2.2 + 0.27 * len(shown)))
+    ax = new_axes(ax, (4 + 0.55 * len(variables), 2.6 + 0.27 * len(shown)))
     grid = shown.index.to_frame().to_numpy(dtype=float)
     ax.pcolormesh(grid, cmap="Blues", vmin=-0.15, vmax=1.3, edgecolors="white", linewidth=2)
-    labels = [f"{plain(name)} ({share:.1%})" for name, share in missing.mean().items()]
+    labels = [wrapped(f"{name} ({share:.1%})", TITLE) for name, share in missing.mean().items()]
     ax.set_xticks(
         np.arange(len(labels)) + 0.5, labels, rotation=45, ha="right", rotation_mode="anchor"
     )
     ax.set_yticks(np.arange(len(shown)) + 0.5, [f"{count:,}" for count in shown])
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    title = f"Imputed cells (dark): {len(shown)} commonest of {len(patterns)} patterns"
+    title = f"Imputed cells (dark):\n{len(shown)} commonest of {len(patterns)} patterns"
     ax.set(ylim=(len(shown), 0), ylabel="Rows", title=title)
     return ax.figure
 
@@ -51,11 +53,11 @@ def plot_traces(record: ImputationRecord, variables: Sequence[Variable]) -> Any:
             ax.plot(np.arange(1, len(trace) + 1), trace, color=colour, linewidth=0.6, alpha=0.8)
         ax.axvspan(0, run.burn_in, color=GREY, alpha=0.15, linewidth=0)
         levels = run.traced_levels[variable.name]
-        statistic = (
-            f"Share {plain(variable.column.labels_of(levels)[0])}" if len(levels) else "Mean"
+        statistic = f"Share {variable.column.labels_of(levels)[0]}" if len(levels) else "Mean"
+        title = f"{variable.name} (R-hat {run.verdicts[variable.name].rhat:.2f})"
+        ax.set(
+            title=wrapped(title, TITLE), ylabel=wrapped(statistic, TICK), xlim=(0, traces.shape[1])
         )
-        title = f"{plain(variable.name)} (R-hat {run.verdicts[variable.name].rhat:.2f})"
-        ax.set(title=title, ylabel=statistic, xlim=(0, traces.shape[1]))
     axes[0].figure.supxlabel(
         "Sweep (burn-in shaded); each line is the imputed values of one chain", fontsize="medium"
     )
@@ -82,9 +84,11 @@ def plot_imputed(variables: Sequence[Variable], counted: Mask) -> Any:
             for values, shift, style in ((observed, -0.2, OBSERVED), (imputed, 0.2, IMPUTED)):
                 counts = np.bincount(np.searchsorted(levels, values), minlength=len(levels))
                 ax.barh(places + shift, counts / max(len(values), 1), 0.4, **style)
-            ax.set_yticks(places, [plain(label) for label in variable.column.labels_of(levels)])
+            ax.set_yticks(
+                places, [wrapped(label, TICK) for label in variable.column.labels_of(levels)]
+            )
             ax.set(xlabel="Share", ylim=(len(levels) - 0.5, -0.5))
-        ax.set_title(f"{plain(variable.name)} ({len(variable.rows):,} imputed)")
+        ax.set_title(wrapped(f"{variable.name} ({len(variable.rows):,} imputed)", TITLE))
     figure = axes[0].figure
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False

@@ -18,6 +18,7 @@ from svymi.reporting.figures import (
     new_axes,
     new_figure,
     plain,
+    wrapped,
 )
 from svymi.reporting.grid import Grid, depth_of
 
@@ -34,7 +35,10 @@ def plot_forest_table(table: Grid, drawn: Floats, label: str, ratio: bool) -> An
     `drawn` has each row's estimate and limits. The figure is laid out in inches, to fit its text.
     """
     figure = new_figure((1, 1), layout=None)
-    rows = [table.headers, *([_wrapped(row[0]), *row[1:]] for row in table.rows)]
+    rows = [
+        table.headers,
+        *([textwrap.fill(row[0].strip(), LONGEST_LABEL), *row[1:]] for row in table.rows),
+    ]
     indents = [0.0, *(INDENTATION * depth_of(row[0]) for row in table.rows)]
     heights = np.array([ROW + LINE * max(text.count("\n") for text in row) for row in rows])
 
@@ -85,10 +89,6 @@ def plot_forest_table(table: Grid, drawn: Floats, label: str, ratio: bool) -> An
     return figure
 
 
-def _wrapped(label: str) -> str:
-    return textwrap.fill(label.strip(), LONGEST_LABEL)
-
-
 def _draw_intervals(ax: Any, values: Floats, places: Floats, ratio: bool) -> None:
     """An interval that is far longer than the others ends in an arrow."""
     estimate, low, high = values.T
@@ -133,13 +133,13 @@ def plot_curves(
     ax.margins(x=0.01, y=0.2)
     if ratio:
         log_axis(ax.yaxis)
-    ax.set_xlabel(plain(textwrap.fill(names[0], 70)))
-    ax.set_ylabel(plain(textwrap.fill(names[1], 48)))
+    ax.set_xlabel(wrapped(names[0], 70))
+    ax.set_ylabel(wrapped(names[1], 48))
     entries = [(line, name) for line, (name, _) in zip(lines, curves, strict=True) if name]
     entries.append((point, f"Reference, {reference:,.6g}"))
     ax.legend(
         [handle for handle, _ in entries],
-        [plain(textwrap.fill(name, LONGEST_LABEL)) for _, name in entries],
+        [wrapped(name, LONGEST_LABEL) for _, name in entries],
         title=tests,
         frameon=False,
         fontsize="small",

@@ -96,7 +96,7 @@ class _Sheet:
             self.sheet.write_string(row, column, text, formatted)
 
     def _column_widths(self) -> list[float]:
-        widths = []
+        widths: list[float] = []
         for header, names in self.spans:
             longest_word = max(map(len, header.split()), default=0)
             for name in names:
