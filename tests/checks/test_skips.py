@@ -101,6 +101,18 @@ def test_nonresponse_that_is_heavy_or_grows_with_age_is_no_skip(people):
         assert svymi.check(data, DESIGN).findings.empty
 
 
+def test_a_gate_outside_the_columns_comes_with_its_own_codes_and_rule(people):
+    people["told"] = np.where(
+        people["age"] >= 20, np.resize([1, 2] * 10 + [9], len(people)), np.nan
+    )
+    data = asked_if(people, "told == 1")
+    report = svymi.check(data, DESIGN, ["y"])
+    assert report.codes == {"told": [9]}
+    assert report.rules["told"].when == "age >= 20"
+    again = svymi.check(data.replace(report.codes, np.nan), DESIGN, ["y"], rules=report.rules)
+    assert again.findings.empty
+
+
 def test_a_rule_with_learnt_cut_points_explains_its_blanks(people):
     people["y"] = people["y"].where(people["x"] > 1)
     assert svymi.check(people, DESIGN, rules={"y": svymi.Rule(when="scale(x) > 0")}).rules == {}

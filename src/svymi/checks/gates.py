@@ -69,7 +69,10 @@ class Gate:
             inner = unanswered & ~low & ~high
         if len(self.labels) <= MOST_ANSWERS:
             yield Condition(self, unanswered)
-        elif (large := inner & (self.sizes >= FEWEST_ROWS)).any():
+            return
+        # Among many values, scattered ones can be shut if they are places, which every row has.
+        large = inner & (self.sizes >= FEWEST_ROWS)
+        if large.any() and self.sizes.sum() == len(self.codes):
             yield Condition(self, unanswered, witnesses=large)
 
 

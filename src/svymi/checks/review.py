@@ -109,9 +109,9 @@ class Review:
             stops = any("unknown" not in str(value).casefold() for value in finding.values)
             yield replace(finding, stops=stops)
 
-    def _cleaned(self, column: Column) -> Column:
+    def _cleaned(self, column: Column, keep_codes: bool = False) -> Column:
         """The counted rows, with the codes made missing."""
-        if codes := self._suspects(column).codes:
+        if not keep_codes and (codes := self._suspects(column).codes):
             column = column.with_values(np.where(rows_with(column, codes), np.nan, column.values))
         return column if self._counted.all() else column.take(self._counted)
 
@@ -119,24 +119,33 @@ class Review:
         """Every column is tried, since a skip is no less real if the model lacks its gate."""
         in_design = self._design.structure()
         no_gates = {*self._design.columns(self._frame.columns), *self._clusters} - {*in_design}
-        columns = {}
+        columns, whole = {}, {}
         for name in self._frame.columns:
             if name in modelled:
                 columns[name] = modelled[name]
             elif name not in no_gates:
                 with suppress(SvymiError):
-                    column = read_column(self._frame[name], self._counted)
-                    columns[name] = (
-                        column.take(self._counted) if name in in_design else self._cleaned(column)
-                    )
+                    whole[name] = read_column(self._frame[name], self._counted)
+                    columns[name] = self._cleaned(whole[name], keep_codes=name in in_design)
+        known = list(self._frame.columns)
         rules = {
             name: rule
             for name, rule in self._rules.items()
-            if rule.when
-            and set(Expression.parse(rule.when, self._frame.columns).columns) <= set(columns)
+            if rule.when and set(Expression.parse(rule.when, known).columns) <= set(columns)
         }
-        drawn = [name for name in modelled if not self._rules.get(name, Rule()).equals]
-        yield from never_asked(columns, drawn, rules, self._cluster_levels(), in_design)
+        drawn = {name for name in modelled if not self._rules.get(name, Rule()).equals}
+        clusters = self._cluster_levels()
+        # A rule brings its gates into the model, and they may have codes and skips of their own.
+        while True:
+            found = list(never_asked(columns, drawn, rules, clusters, in_design))
+            gates = set().union(*(f.rule.deciding_columns(known) for f in found if f.rule))
+            added = [name for name in whole if name in gates - drawn and name not in in_design]
+            if not added:
+                break
+            drawn.update(added)
+            for name in added:
+                yield from self._nonanswer_findings(whole[name])
+        yield from found
 
     def _cluster_levels(self) -> list[Ints]:
         """Each counted row's PSU and smaller clusters, or else the row itself."""
