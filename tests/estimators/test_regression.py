@@ -62,6 +62,8 @@ def test_separation_gives_a_note_and_no_huge_coefficient(frame, family):
     table = complete(frame).glm("event ~ group + x", family).to_frame()
     assert table["estimate"].isna().tolist() == [False, False, True, False]
     assert "separation" in table["note"].iloc[2]
+    others = complete(frame).glm("event ~ group + x", family, where="group != 'c'")
+    assert_allclose(table["se"].dropna(), others.bse, rtol=1e-5)
 
 
 def test_a_log_binomial_model_has_no_risk_ratio_for_a_group_without_events(frame):
@@ -70,6 +72,8 @@ def test_a_log_binomial_model_has_no_risk_ratio_for_a_group_without_events(frame
     table = complete(frame).glm("event ~ group + sex", family).to_frame()
     assert table["estimate"].isna().tolist() == [False, False, True, False]
     assert "'group' predicts the outcome perfectly" in table.loc["group[T.c]", "note"]
+    others = complete(frame).glm("event ~ group + sex", family, where="group != 'c'")
+    assert_allclose(table["se"].dropna(), others.bse, rtol=1e-5)
 
 
 @pytest.mark.parametrize("separated", [False, True])

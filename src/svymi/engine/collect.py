@@ -38,6 +38,7 @@ class Collector:
         estimators = {id(each): each for each in (analysis.estimator, *analysis.by_domain)}
         self._known = {key: self._place(each.terms) for key, each in estimators.items()}
         self._tables: list[dict[str, Floats]] = []
+        self._stacks: dict[str, Floats] = {}
         self._notes: defaultdict[tuple[int, int], Counter[str]] = defaultdict(Counter)
         self._limits: defaultdict[tuple[int, int], list[Any]] = defaultdict(list)
         # For each imputation, a row for each domain: its rows, its imputed rows and its df.
@@ -72,7 +73,7 @@ class Collector:
         positions = self.positions(found)
         shape = len(found.domains), len(self.places)
         table: dict[str, Floats] = defaultdict(lambda: np.full(shape, np.nan))
-        sizes = np.tile([0, 0, np.nan], (shape[0], 1))
+        sizes = np.full((shape[0], 3), [0, 0, np.nan])
         for place, (each, terms) in enumerate(zip(found.domains, positions, strict=True)):
             if each is None or terms is None:
                 table["values"][place] = self.traits.on_empty_domain
@@ -95,6 +96,7 @@ class Collector:
                 self._notes[place, terms[at]][note] += 1
             for term, limits in zip(terms, each.limits, strict=False):
                 self._limits[place, term].append(limits)
+        self._stacks.clear()
         self._tables.append(dict(table))
         self._sizes.append(sizes)
 
@@ -106,18 +108,18 @@ class Collector:
         return self._last_sizes[place][1]
 
     def stacked(self, name: str) -> Floats:
-        """One quantity, as imputations × domains × terms."""
-        stack = np.full((len(self._tables), len(self._sizes[0]), len(self.places)), np.nan)
-        for layer, table in zip(stack, self._tables, strict=True):
-            if name in table:
-                layer[:, : table[name].shape[1]] = table[name]
-        stack[:, self._empty.all(axis=0)] = np.nan
-        return stack
+        """One quantity, as imputations × domains × terms. Do not write to it: it is shared."""
+        if name not in self._stacks:
+            stack = np.full((len(self._tables), len(self._sizes[0]), len(self.places)), np.nan)
+            for layer, table in zip(stack, self._tables, strict=True):
+                if name in table:
+                    layer[:, : table[name].shape[1]] = table[name]
+            stack[:, self._empty.all(axis=0)] = np.nan
+            self._stacks[name] = stack
+        return self._stacks[name]
 
     def variances(self) -> Floats:
-        variances = self.stacked("variances")
-        variances[:, self._artificial_zeros] = np.nan
-        return variances
+        return np.where(self._artificial_zeros, np.nan, self.stacked("variances"))
 
     def design_effects(self) -> Floats:
         """Their mean over the imputations. A level that is absent from one has none there."""
@@ -128,7 +130,7 @@ class Collector:
         means = np.sum(deffs, axis=0, where=known) / counts
         return np.where(np.isnan(variances).any(axis=0), np.nan, means).ravel()
 
-    def facts(self) -> pd.DataFrame:
+    def facts(self, **more: Floats) -> pd.DataFrame:
         """A row for each estimate, with all that is known of it but its value and variance."""
         rows, imputed, _ = np.mean(self._sizes, axis=0).T.repeat(len(self.places), axis=1)
         columns = {"n": rows, "p_missing": imputed / np.where(rows > 0, rows, np.nan)}
@@ -146,7 +148,7 @@ class Collector:
             labels[MODEL_TERM] = [terms.get(label) for terms in each for label in self.places]
         columns["deff_com"] = self.design_effects()
         return pd.DataFrame(
-            {**columns, **labels, "note": self._all_notes()},
+            {**columns, **labels, "note": self._all_notes(), **more},
             self.analysis.domains.index(self.terms),
         )
 

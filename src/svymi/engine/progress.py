@@ -19,6 +19,8 @@ class Progress:
 
     def part(self, done: float, total: float, size: float = 1) -> "Progress":
         """The stretch for the next `size` units of this work, of which `done` lie behind."""
+        if self.bar is None:
+            return self
         unit = self.length / total
         return replace(self, start=self.start + done * unit, length=size * unit)
 

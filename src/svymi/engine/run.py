@@ -75,8 +75,8 @@ class Run:
         if not collector.terms:
             raise SvymiError("No row is left to analyse. Check where=.")
 
-        facts = collector.facts()
-        facts["deff_obs"], observed_df = self._of_observed_rows()
+        observed_deffs, observed_df = self._of_observed_rows()
+        facts = collector.facts(deff_obs=observed_deffs)
         shape = sample.data.m, len(facts)
         values = np.broadcast_to(collector.stacked("values").reshape(-1, len(facts)), shape)
         variances = np.broadcast_to(collector.variances().reshape(-1, len(facts)), shape)

@@ -43,8 +43,9 @@ class DomainEstimates:
 
     @property
     def variances(self) -> Floats:
-        undefined = np.isnan(self.values) | self.domain.in_one_psu
-        return np.where(undefined, np.nan, self.covariance.diagonal())
+        if self.domain.in_one_psu:
+            return np.nan * self.values
+        return np.where(np.isnan(self.values), np.nan, self.covariance.diagonal())
 
     def part(self, start: int, size: int) -> "DomainEstimates":
         """Some consecutive estimates."""

@@ -14,7 +14,7 @@ from svymi.design.contract import Estimate
 from svymi.design.replicate import FunctionOfTotals
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Estimator, Traits
-from svymi.estimators.outcomes import as_numbers, indicators, outcome_values, tabulated
+from svymi.estimators.outcomes import as_numbers, level_indicators, tabulated
 from svymi.pooling.intervals import BINOMIAL_VARIANCE
 
 Standard: TypeAlias = Mapping[str, Mapping[Any, float]]
@@ -71,10 +71,6 @@ def replicated_ratios(numerators: Floats, denominator: Floats | None = None) -> 
     return FunctionOfTotals(summed, finish)
 
 
-def ratios_of_totals(numerators: Floats, denominator: Floats, weight_sets: Floats) -> Floats:
-    return replicated_ratios(numerators, denominator)(weight_sets)
-
-
 @dataclass(frozen=True, eq=False)
 class _OfOneVariable(Estimator):
     """Once bound, `factor` has the levels of a category, each of which gets an estimate."""
@@ -108,7 +104,7 @@ class _OfOneVariable(Estimator):
 
     def arrays(self, rows: CompletedRows) -> tuple[Floats]:
         if self.by_level:
-            return (indicators(outcome_values(self.factor, rows), len(self.terms)),)
+            return (level_indicators(self.factor, rows),)
         return (as_numbers(self.factor, rows)[:, None],)
 
 

@@ -175,12 +175,19 @@ def notes_at(where: Mask, note: str) -> dict[int, str]:
     return dict.fromkeys(np.flatnonzero(where).tolist(), note)
 
 
-def maximise(model: Model, start: Floats) -> Solution | None:
-    """Newton's method with step halving. The model returns None outside its parameter space."""
+def maximise(
+    model: Model, start: Floats, first_covariance: Floats | None = None
+) -> Solution | None:
+    """Newton's method with step halving. The model returns None outside its parameter space.
+
+    Separation shows as growth of the covariance from that at the start. Where `start` comes from
+    another fit, and may be far along already, `first_covariance` is that fit's.
+    """
     parameters, current = start, model(start)
     if current is None:
         return None
-    first_covariance = current.covariance
+    if first_covariance is None:
+        first_covariance = current.covariance
     for _ in range(MOST_STEPS):
         step, gain = current.covariance @ current.gradient, current.gain
         solution = Solution(parameters + step, current, first_covariance)

@@ -42,6 +42,8 @@ def with_few_levels(factor: Factor) -> Factor:
 
 
 def outcome_values(factor: Factor, rows: CompletedRows) -> Floats:
+    if factor.expression.is_column and factor.labels is None:
+        return rows[factor.expression.columns[0]].values
     values = factor.values(rows)
     if values.ndim > 1:
         raise SvymiError(f"The outcome {factor.name!r} must have one value in each row.")
@@ -63,6 +65,17 @@ def as_numbers(factor: Factor, rows: CompletedRows) -> Floats:
             "proportion, or convert it."
         )
     return np.array(factor.labels, dtype=float)[outcome_values(factor, rows).astype(int)]
+
+
+def level_indicators(factor: Factor, rows: CompletedRows) -> Floats:
+    """A column of zeros and ones for each level."""
+    labels = factor.labels or []
+    if factor.expression.is_column and (column := rows[factor.expression.columns[0]]).is_numeric:
+        # Numeric codes are their own labels, which saves finding them again in each domain.
+        matches = column.values == np.array(labels)[:, None]
+        if np.count_nonzero(matches) == len(column.values):
+            return matches.astype(float).T
+    return indicators(outcome_values(factor, rows), len(labels))
 
 
 def indicators(codes: Floats, levels: int) -> Floats:

@@ -1,6 +1,6 @@
 """Fisher scoring for a generalised linear model. `shares` are weights that total 1."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -130,9 +130,7 @@ def _from_equal_means(model: Likelihood) -> Solution | None:
     relaxed = maximise(model.unbounded_binomial, start)
     if relaxed is None:
         return maximise(model, start)
-    solution = maximise(model, relaxed.parameters)
-    # Separation shows as growth of the variances, most of which took place in the first fit.
-    return solution and replace(solution, first_covariance=relaxed.first_covariance)
+    return maximise(model, relaxed.parameters, relaxed.first_covariance)
 
 
 def _pilot_fit(
