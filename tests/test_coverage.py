@@ -1,4 +1,7 @@
-"""A short, seeded benchmarks/coverage.py. Bounds are three Monte Carlo standard errors."""
+"""A short, seeded benchmarks/coverage.py. Bounds are three Monte Carlo standard errors.
+
+So few samples say little about coverage, so the variance is held against its exact value.
+"""
 
 import numpy as np
 import pandas as pd
@@ -7,17 +10,18 @@ import pytest
 import svymi
 
 
-def simulate(samples, draw, formula, design, term, truth, **options):
+def simulate(samples, draw, design, term, truth, variance, **options):
     rows = [
-        svymi.fit(formula, draw(np.random.default_rng([1, n])), design, m=20, seed=n, **options)
+        svymi.fit("y ~ 1", draw(np.random.default_rng([1, n])), design, m=20, seed=n, **options)
         .to_frame()
         .loc[term]
         for n in range(samples)
     ]
     results = pd.DataFrame(rows)
-    covered = ((results["ci_low"] <= truth) & (truth <= results["ci_high"])).mean()
-    assert covered >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / samples)
-    assert abs(results["estimate"].mean() - truth) <= 3 * results["estimate"].sem()
+    assert abs(results["estimate"].mean() - truth) <= 3 * np.sqrt(variance / samples)
+    ratios = results["se"] ** 2 / (variance + results["between"] / 20)
+    # The priors of the clusters' variance may add a few percent.
+    assert 1 - 3 * ratios.sem() <= ratios.mean() <= 1.05 + 3 * ratios.sem() < 1.2
     return results
 
 
@@ -29,11 +33,10 @@ def test_hes_model(correlation):
         y[:, 35:] = np.nan
         return pd.DataFrame({"psu": np.repeat(range(60), 50), "y": y.ravel()})
 
-    results = simulate(60, draw, "y ~ 1", svymi.Design(psu="psu"), "y", 0)
+    variance = (correlation + (1 - correlation) / 35) / 60
+    results = simulate(40, draw, svymi.Design(psu="psu"), "y", 0, variance)
     exact = svymi.he_fmi(0.3, 1 + 49 * correlation, "completed", cluster_size=50)
     assert results["fmi"].mean() == pytest.approx(exact, rel=0.2)
-    true_variance = (correlation + (1 - correlation) / 35) / 60
-    assert 0.85 <= (results["se"] ** 2).mean() / true_variance <= 1.25
 
 
 def test_one_binary_predictor_so_that_predictions_tie():
@@ -46,7 +49,9 @@ def test_one_binary_predictor_so_that_predictions_tie():
             }
         )
 
-    simulate(150, draw, "y ~ 1", svymi.Design(), "y", 0.5, auxiliary="x")
+    # That of the mean of x, and half of each group's share over its rate of response.
+    variance = (0.25 + 0.5 / 0.8 + 0.5 / 0.4) / 300
+    simulate(40, draw, svymi.Design(), "y", 0.5, variance, auxiliary="x")
 
 
 def test_three_levels_with_60_percent_missing():
@@ -54,5 +59,5 @@ def test_three_levels_with_60_percent_missing():
         answers = pd.Series(rng.choice(["a", "b", "c"], 300, p=[0.5, 0.3, 0.2]))
         return pd.DataFrame({"y": answers.mask(rng.random(300) < 0.6)})
 
-    results = simulate(80, draw, "y ~ 1", svymi.Design(), "b", 0.3)
+    results = simulate(50, draw, svymi.Design(), "b", 0.3, 0.3 * 0.7 / (0.4 * 300))
     assert results["fmi"].mean() == pytest.approx(0.6, abs=0.05)

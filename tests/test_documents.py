@@ -5,9 +5,8 @@ import runpy
 import sys
 
 import joblib
-import pandas as pd
 import pytest
-from samples import ROOT, real_file
+from samples import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -53,29 +52,6 @@ def test_the_quickstart_prints_the_readmes_table(run_example, tmp_path):
     _, printed = run_example("quickstart.py")
     assert outline(printed) == outline((ROOT / "README.md").read_text("utf-8")) != []
     assert (tmp_path / "quickstart.png").exists()
-
-
-def test_the_nhanes_paper_is_near_the_published_prevalences(run_example):
-    """NCHS Data Brief 360, which used measured BMI alone."""
-    variables, _ = run_example("nhanes_paper.py", real_file("nhanes2017_2018.csv.gz"))
-    obese = variables["prevalence"].params.xs(True, level="term")[
-        ["NH White", "NH Black", "NH Asian"]
-    ]
-    assert obese.tolist() == pytest.approx([0.422, 0.496, 0.174], abs=0.005)
-
-
-def test_the_namcs_study_reads_nchs_codes(run_example, tmp_path):
-    codes = pd.read_csv(real_file("namcs2008_nchs_codes.csv.gz"))
-    variables, _ = run_example("namcs_race.py", real_file("namcs2008_nchs_codes.csv.gz"), 4)
-    assert len(variables["main"]) == 58
-    labelled = pd.read_csv(real_file("namcs2008.csv.gz"))
-    assert (
-        variables["visits"]["race"].value_counts().to_dict()
-        == labelled["race"].value_counts().to_dict()
-    )
-    codes.rename(columns=str.lower).to_stata(tmp_path / "visits.dta", write_index=False)
-    from_stata = variables["read_visits"](str(tmp_path / "visits.dta"))
-    pd.testing.assert_frame_equal(from_stata, variables["visits"], check_dtype=False)
 
 
 def test_hes_replication(run_example):

@@ -11,7 +11,7 @@ from samples import DESIGN, refused, simulated, with_blanks
 from threadpoolctl import threadpool_info
 
 import svymi
-from svymi.parallel import choose_workers, run_tasks
+from svymi.parallel import run_tasks
 
 INCOMPLETE = with_blanks(simulated(), "y", "x", "sick")
 
@@ -45,19 +45,20 @@ def test_a_dask_cluster_gives_the_same_result(serial):
 
 
 def test_only_large_jobs_get_workers():
-    assert choose_workers(None, 4, 0.1) == 1
-    assert choose_workers(None, 4, 100) == min(4, joblib.cpu_count())
+    assert set(run_tasks(os.getpid, [(), ()], None, 0.1)) == {os.getpid()}
+    in_workers = os.getpid() not in set(run_tasks(os.getpid, [(), ()], None, 100))
+    assert in_workers == (joblib.cpu_count() > 1)
 
 
 def test_blas_runs_on_one_thread_in_a_task():
     for workers in (1, 2):
-        for pools in run_tasks(threadpool_info, [(), ()], workers):
+        for pools in run_tasks(threadpool_info, [(), ()], workers, 0):
             assert {pool["num_threads"] for pool in pools} <= {1}
 
 
 def test_a_workers_death_is_a_clear_error():
     with refused("worker process died"):
-        list(run_tasks(os._exit, [(1,), (1,)], 2))
+        list(run_tasks(os._exit, [(1,), (1,)], 2, 0))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
@@ -66,7 +67,7 @@ def test_ctrl_c_stops_the_workers():
         "import os, signal, time; from svymi.parallel import run_tasks\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "def work(): os.write(1, b'%d\\n' % os.getpid()); time.sleep(600)\n"
-        "try: list(run_tasks(work, [(), ()], 2))\n"
+        "try: list(run_tasks(work, [(), ()], 2, 0))\n"
         "except KeyboardInterrupt: input()"
     )
     with subprocess.Popen(

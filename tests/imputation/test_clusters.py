@@ -55,3 +55,16 @@ def test_token_weights_are_harmless(frame):
     frame = with_blanks(frame.assign(w=frame["w"].mask(frame["stratum"] == 0, 1e-60)), "y")
     completed = svymi.impute(frame, DESIGN, ["y", "x"], m=2, seed=1).completed(0)
     assert completed["y"].abs().max() < 8 and completed["y"].notna().all()
+
+
+@pytest.mark.parametrize("share", [0.5, 0.85, 0.97])
+def test_chains_start_near_the_clusters_true_variance(share):
+    """They would take a hundred sweeps to come back from afar, and would all agree meanwhile."""
+    rng, unit = np.random.default_rng(1), np.repeat(np.arange(600), 25)
+    latent = 0.7 * (rng.normal(size=600)[unit] + rng.normal(size=150)[unit // 4])
+    latent += rng.normal(size=len(unit))
+    yes = pd.Series(latent < np.quantile(latent, share)).mask(rng.random(len(unit)) < 0.2)
+    frame = pd.DataFrame({"psu": unit // 4, "doctor": unit, "yes": yes})
+    survey = svymi.impute(frame, Design(psu="psu"), clusters="doctor", m=2, seed=1)
+    correlations = survey.diagnostics().loc["yes", ["icc_psu", "icc_doctor"]]
+    assert correlations.sum() == pytest.approx(0.98 / 1.98, abs=0.08)

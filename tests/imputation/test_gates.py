@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from samples import DESIGN, refused, simulated, with_blanks
 
@@ -83,3 +84,23 @@ def test_an_answer_that_leaves_an_earlier_gate_open_is_refused():
     rules = RULES | {"x": Rule(when="smokes == 'No' | daily == 'No'")}
     with refused("unknown whether 'daily' was asked"):
         svymi.impute(frame, DESIGN, ["y"], rules=rules)
+
+
+def test_an_answer_keeps_its_gate_open_when_an_earlier_question_is_imputed():
+    """Pills are asked of those with diabetes, and of the few others with prediabetes."""
+    rng = np.random.default_rng(1)
+    diabetes = rng.random(1000) < 0.3
+    prediabetes = np.where(diabetes, np.nan, rng.random(1000) < 0.03)
+    pills = np.where(prediabetes == 0, np.nan, rng.integers(2, size=1000))
+    frame = pd.DataFrame({"diabetes": 1.0 * diabetes, "prediabetes": prediabetes, "pills": pills})
+    frame.loc[:199, ["diabetes", "prediabetes"]] = np.nan
+    rules = {
+        "prediabetes": svymi.Rule(when="diabetes == 0"),
+        "pills": svymi.Rule(when="prediabetes.isna() | prediabetes == 1"),
+    }
+    found = svymi.impute(frame, svymi.Design(), rules=rules, m=5, seed=1).to_long()
+    found = found.query("`.imp` > 0")
+    assert found["pills"].isna().equals(found["prediabetes"] == 0)
+    on_pills = found[found[".id"].isin(1 + np.flatnonzero(~np.isnan(pills[:200])))]
+    # By Bayes' rule. Without the pills' evidence it would be 0.3.
+    assert on_pills["diabetes"].mean() == pytest.approx(0.3 / (0.3 + 0.7 * 0.03), abs=0.06)

@@ -1,9 +1,13 @@
+import io
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from samples import DESIGN, refused, simulated, with_blanks
 
 import svymi
+from svymi import parallel
 from svymi.imputation import run
 
 INCOMPLETE = with_blanks(simulated(), "y", "sick")
@@ -83,9 +87,14 @@ def test_diagnostics_recover_the_intraclass_correlation():
     assert row["icc_psu"] + row["icc_stratum"] == pytest.approx(0.16 / 1.16, abs=0.05)
 
 
-def test_no_progress_bar_reaches_a_log(capfd):
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_progress_bar_reaches_a_terminal_and_no_log(monkeypatch, is_terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(parallel, "SECONDS_BEFORE_A_BAR", 0)
     svymi.impute(INCOMPLETE, DESIGN, m=2, seed=1)
-    assert capfd.readouterr() == ("", "")
+    assert "Imputing" in stream.getvalue() if is_terminal else stream.getvalue() == ""
 
 
 @pytest.mark.parametrize(

@@ -141,24 +141,30 @@ class Spline(_OfOneColumn):
 
 @dataclass(frozen=True, eq=False)
 class Indicators(_OfOneColumn):
-    """One for each group of values but the commonest. `edges` lie between the groups."""
+    """One for each of some `groups` of values. `edges` lie between the groups."""
 
     edges: Floats
     groups: Ints
     shares: Floats
 
     @classmethod
-    def of(cls, name: str, observed: Floats, most: float = np.inf) -> "Indicators":
-        """A group for each value, or if there are over `most`, a few of like size."""
-        starts = np.unique(observed)
-        if len(starts) > most:
-            starts = np.unique(
-                np.quantile(observed, np.arange(FEW_VALUES) / FEW_VALUES, method="lower")
-            )
-        counts = np.bincount(np.searchsorted(starts[1:], observed, "right"))
-        # By size, so that the model is the same however the groups are numbered.
-        groups = np.argsort(-counts, kind="stable")[1:]
-        return cls(name, starts[1:], groups[:, None], counts[groups, None] / counts.sum())
+    def of(cls, name: str, observed: Floats) -> "Indicators":
+        """For each value but the commonest, so that the model ignores how they are numbered."""
+        values, counts = np.unique(observed, return_counts=True)
+        groups = np.argsort(-counts, kind="stable")[1:, None]
+        return cls(name, values[1:], groups, counts[groups] / counts.sum())
+
+    @classmethod
+    def steps(cls, name: str, observed: Floats) -> "Indicators":
+        """For each value, or for a few ranges of like size. To be shrunk, so none is left out."""
+        values = np.unique(observed)
+        edges = (values[1:] + values[:-1]) / 2
+        if len(values) > min(MOST_CODES, len(observed) / ROWS_A_PARAMETER):
+            below = np.searchsorted(np.sort(observed), edges) / len(observed)
+            wanted = np.arange(1, FEW_VALUES) / FEW_VALUES
+            edges = edges[np.unique([np.abs(below - share).argmin() for share in wanted])]
+        counts = np.bincount(np.searchsorted(edges, observed, "right"))[:, None]
+        return cls(name, edges, np.arange(len(counts))[:, None], counts / len(observed))
 
     @property
     def width(self) -> int:

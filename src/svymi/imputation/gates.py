@@ -1,6 +1,6 @@
 """Skip patterns: which rows were asked a question, as far as the observed data tell."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
@@ -31,8 +31,20 @@ class Gate:
     forced: Mask
     upstream: frozenset[str]
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.condition.columns
+
+    @property
+    def text(self) -> str:
+        return self.condition.expression.text
+
     def holds(self, values: Values, rows: Ints) -> Mask:
-        return self.condition.truth({n: values[n][rows] for n in self.condition.columns}) == 1
+        return self.condition.truth({n: values[n][rows] for n in self.columns}) == 1
+
+    def allows(self, values: Values, rows: Ints) -> Mask:
+        """As a constraint on its columns: it must be open where its follow-up has an answer."""
+        return (self.condition.truth(values) == 1) | ~self.forced[rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +64,9 @@ class Evidence:
     @classmethod
     def draw(cls, gate: Gate, values: Values, rows: Ints, rng: np.random.Generator) -> "Evidence":
         rows = rows[gate.uncertain[rows]]
-        opened, answered = gate.holds(values, rows).sum(), gate.forced[rows].sum()
-        return cls(gate, rng.beta(0.5 + opened - answered, 0.5 + answered))
+        answered = gate.forced[rows]
+        blank = gate.holds(values, rows) & ~answered
+        return cls(gate, rng.beta(0.5 + blank.sum(), 0.5 + answered.sum()))
 
     def log_likelihood(self, candidates: Values, rows: Ints) -> Floats:
         is_open, answered = self.gate.condition.truth(candidates) == 1, self.gate.forced[rows]
@@ -61,13 +74,18 @@ class Evidence:
         return np.where(is_open, if_open, np.where(answered, -np.inf, 0))
 
 
-def revealing_gates(gates: Iterable[Gate], name: str, missing: Ints) -> list[Gate]:
-    """One gate for each condition on a column whose follow-ups have answers where it is missing."""
+def revealing_gates(gates: Mapping[str, Gate], name: str, missing: Ints) -> list[Gate]:
+    """One gate for each condition on a column whose follow-ups have answers where it is missing.
+
+    A condition that holds where another question was skipped is on that question's gate too.
+    """
     merged: dict[str, Gate] = {}
-    for gate in gates:
-        if name in gate.condition.columns and gate.forced[missing].any():
-            text = gate.condition.expression.text
-            merged[text] = replace(gate, forced=gate.forced | merged.get(text, gate).forced)
+    for gate in gates.values():
+        skipped = filter(gate.condition.expression.allows_missing, gates.keys() & gate.columns)
+        columns = {*gate.columns}.union(*(gates[other].columns for other in skipped))
+        if name in columns and gate.forced[missing].any():
+            forced = gate.forced | merged.get(gate.text, gate).forced
+            merged[gate.text] = replace(gate, forced=forced)
     return list(merged.values())
 
 

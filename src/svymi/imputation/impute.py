@@ -23,8 +23,8 @@ from svymi.imputation.planner import make_plan
 from svymi.imputation.record import ImputationRecord
 from svymi.imputation.run import (
     Imputations,
+    Round,
     RunOptions,
-    Stage,
     chain_count,
     draw_imputations,
     draw_pair,
@@ -81,7 +81,7 @@ def impute_frame(
     data = observed_data(frame, sample, specification)
     gaps = sum(data.variable(name).has_gaps for name in specification.columns)
     with workers_starting(
-        Stage.__module__, chain_count(m), options.n_jobs, SECONDS_A_CELL * gaps * data.counted.sum()
+        Round.__module__, chain_count(m), options.n_jobs, SECONDS_A_CELL * gaps * data.counted.sum()
     ):
         plan = make_plan(data, sample, specification)
     record = ImputationRecord(
@@ -89,7 +89,7 @@ def impute_frame(
     )
     if not plan.filled:
         return complete(data, plan, {}, m), record
-    drawn = _warned(
+    drawn = _warn_if_unconverged(
         draw_imputations(plan, m, np.random.SeedSequence(entropy, spawn_key=(0, 0)), options)
     )
     return complete(data, plan, drawn.draws[0], m), _with_run(record, plan, drawn)
@@ -107,7 +107,7 @@ def impute_more(
             record, chains=[0] * (data.m + more)
         )
     seeds = np.random.SeedSequence(record.entropy, spawn_key=(0, len(record.runs)))
-    drawn = _warned(draw_imputations(plan, more, seeds, options))
+    drawn = _warn_if_unconverged(draw_imputations(plan, more, seeds, options))
     draws = {
         name: np.concatenate([data.stored[name].draws, new]) for name, new in drawn.draws[0].items()
     }
@@ -143,7 +143,7 @@ def redraw(
     starts = {
         name: data.stored[name].draws.astype(float) for name in plan.filled if data.varies([name])
     }
-    drawn = _warned(
+    drawn = _warn_if_unconverged(
         draw_imputations(
             plan,
             data.m,
@@ -254,7 +254,7 @@ def _with_run(record: ImputationRecord, plan: Plan, drawn: Imputations) -> Imput
     )
 
 
-def _warned(drawn: Imputations) -> Imputations:
+def _warn_if_unconverged(drawn: Imputations) -> Imputations:
     if unconverged := [name for run in drawn.runs for name in run.unconverged]:
         warnings.warn(
             f"The chains for {listing(unconverged)} did not converge. See "

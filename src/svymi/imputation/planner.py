@@ -124,7 +124,7 @@ class _Planner:
 
         def visit(name: str) -> None:
             if name not in names:
-                for gate in gates[name].condition.columns if name in gates else ():
+                for gate in gates[name].columns if name in gates else ():
                     if gate in partners:
                         visit(gate)
                 names[name] = None

@@ -38,10 +38,10 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Round:
     """Some columns, swept until each chain has given its draws.
 
-    In a later stage, the other columns take the values of the draws that they gave before.
+    In a later round, the other columns take the values of the draws that they gave before.
     """
 
     names: frozenset[str]
@@ -102,7 +102,7 @@ def draw_imputations(
         )
         for k, seed in enumerate(seeds.spawn(count))
     ]
-    stage = Stage(
+    round_ = Round(
         frozenset([*plan.targets, *plan.filled]),
         range(first, first + thin * draws, thin),
         sweep=options.sweep,
@@ -110,25 +110,25 @@ def draw_imputations(
     tracers, runs = {name: Tracer(plan, name) for name in plan.filled}, list[ChainHistory]()
     done, judged_from = 0, first
     with progress_bar("Imputing", 0, "sweep") as bar:
-        while stage.names:
-            bar.total += count * (stage.keep[-1] - done)
-            _advance_all(plan, chains, stage, done, options, bar.update)
+        while round_.names:
+            bar.total += count * (round_.keep[-1] - done)
+            _advance_all(plan, chains, round_, done, options, bar.update)
             found = history(
-                {n: t for n, t in tracers.items() if n in stage.names},
+                {n: t for n, t in tracers.items() if n in round_.names},
                 [chain.traces for chain in chains],
                 judged_from - 1,
-                stage.keep.step,
+                round_.keep.step,
             )
-            done, judged_from = stage.keep[-1], stage.keep[0]
+            done, judged_from = round_.keep[-1], round_.keep[0]
             # R-hat often fails by chance on so few sweeps, so at first the spacing is not doubled.
-            thin = stage.keep.step * (2 if stage.number else 1)
+            thin = round_.keep.step * (2 if round_.number else 1)
             slow = found.unconverged if thin * (draws - 1) <= MOST_SWEEPS_JUDGED else []
-            names = stage.names if slow and options.sweep else _tied_to(plan, slow) & stage.names
+            names = round_.names if slow and options.sweep else _tied_to(plan, slow) & round_.names
             runs += filter(None, [found.without(names)])
-            stage = Stage(
+            round_ = Round(
                 frozenset(names),
                 range(done + thin, done + thin * draws + 1, thin),
-                stage.number + 1,
+                round_.number + 1,
                 options.sweep,
             )
     chosen = [
@@ -151,41 +151,41 @@ def chain_count(m: int) -> int:
 def draw_pair(plan: Plan, settled: ChainHistory, rng: np.random.Generator) -> Cells:
     """Two imputations from one chain, with the spacing that a run on like data settled on."""
     first = _warm_up(plan) + 1 + settled.thin
-    stage = Stage(
+    round_ = Round(
         frozenset([*plan.targets, *plan.filled]),
         range(first, first + 2 * settled.thin, settled.thin),
     )
     draws = advance(
         plan,
         Chain(start_chain(plan, rng), np.zeros(2, dtype=int)),
-        stage,
-        range(1, stage.keep[-1] + 1),
+        round_,
+        range(1, round_.keep[-1] + 1),
     ).draws
     return {name: np.stack([each[-1][name] for each in draws.values()]) for name in plan.filled}
 
 
-def advance(plan: Plan, chain: Chain, stage: Stage, sweeps: range) -> Chain:
+def advance(plan: Plan, chain: Chain, round_: Round, sweeps: range) -> Chain:
     """One chain after some sweeps, with the draws and the traces of those alone."""
     # A copy starts afresh from what would be sent to a worker, so that the draws are the same.
     state = replace(chain.state, models=copy.deepcopy(chain.state.models))
     sampler, draws = Sampler(plan, state), {}
-    tracers = {name: Tracer(plan, name) for name in plan.filled if name in stage.names}
+    tracers = {name: Tracer(plan, name) for name in plan.filled if name in round_.names}
     traces = {name: ColumnTrace() for name in tracers}
     for number in sweeps:
-        place = max(-((stage.keep[0] - number) // stage.keep.step), 0)
-        if number == sweeps[0] or number - 1 in stage.keep:
-            earlier = chain.draws[place][0] if stage.number else {}
+        place = max(-((round_.keep[0] - number) // round_.keep.step), 0)
+        if number == sweeps[0] or number - 1 in round_.keep:
+            earlier = chain.draws[place][0] if round_.number else {}
             sampler.set_background(
                 chain.imputations[place],
-                {name: cells for name, cells in earlier.items() if name not in stage.names},
+                {name: cells for name, cells in earlier.items() if name not in round_.names},
             )
-        if stage.sweep:
-            stage.sweep(sampler)
+        if round_.sweep:
+            round_.sweep(sampler)
         else:
-            sampler.sweep(number, stage.names, thorough=stage.number > 1)
+            sampler.sweep(number, round_.names, thorough=round_.number > 1)
         for name, tracer in tracers.items():
             tracer.record(state, traces[name])
-        if number in stage.keep:
+        if number in round_.keep:
             versions = [*[dict(state.imputed)] * any(plan.scenarios), *sampler.scenarios()]
             draws[place] = [
                 {name: _compact(cells[name]) for name in plan.filled} for cells in versions
@@ -204,21 +204,21 @@ def _warm_up(plan: Plan) -> int:
 def _advance_all(
     plan: Plan,
     chains: list[Chain],
-    stage: Stage,
+    round_: Round,
     done: int,
     options: RunOptions,
     report: Callable[[int], object],
 ) -> None:
     """In tasks of some seconds each, so that progress can be shown."""
-    cost, last = plan.seconds_per_sweep(stage.names), stage.keep[-1]
+    cost, last = plan.seconds_per_sweep(round_.names), round_.keep[-1]
     length = math.ceil((last - done) / math.ceil((last - done) / max(16, SECONDS_A_TASK / cost)))
     for start in range(done + 1, last + 1, length):
         sweeps = range(start, min(start + length, last + 1))
         tasks = [
             (
                 plan,
-                replace(chain, traces={}, draws=chain.draws if stage.number else {}),
-                stage,
+                replace(chain, traces={}, draws=chain.draws if round_.number else {}),
+                round_,
                 sweeps,
             )
             for chain in chains
@@ -240,7 +240,7 @@ def _tied_to(plan: Plan, names: Collection[str]) -> set[str]:
     """With the columns that cannot keep their values while these move."""
     links = [
         *({name, *target.partners} for name, target in plan.targets.items()),
-        *({name, *gate.condition.columns} for name, gate in plan.gates.items()),
+        *({name, *gate.columns} for name, gate in plan.gates.items()),
         *({*constraint.columns} for constraint in plan.constraints),
     ]
     tied, drawn = set(names), {*plan.filled}

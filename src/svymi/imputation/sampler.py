@@ -54,7 +54,7 @@ class Sampler:
         self._training: dict[tuple[str, int], _Training] = {}
         self._predictors: dict[tuple[str, int, str], Predictors] = {}
         self._gates = {
-            n: revealing_gates(plan.gates.values(), n, t.missing) for n, t in plan.targets.items()
+            n: revealing_gates(plan.gates, n, t.missing) for n, t in plan.targets.items()
         }
         self._shifts: Mapping[str, Shift] = {}
         self._constraints = {name: self._constraints_on(name) for name in plan.targets}
@@ -217,9 +217,9 @@ class Sampler:
         computed = [
             other for other, equation in self.plan.equations.items() if name in equation.columns
         ]
-        return [
-            each for each in self.plan.constraints if not {name, *computed}.isdisjoint(each.columns)
-        ]
+        names = {name, *computed}
+        own = [each for each in self.plan.constraints if not names.isdisjoint(each.columns)]
+        return [*own, *self._gates[name]]
 
     def _draw_units(
         self, target: Target, place: int, units: Ints, evidence: Sequence[Evidence]
@@ -243,28 +243,32 @@ class Sampler:
                 units,
                 self.plan.columns[target.name].labels,
             )
-        if not self._constraints[target.name]:
-            return draws
-        observed = self.plan.observed[target.name]
-        broken = np.arange(len(units))
-        for attempt in range(4 * REDRAWS):
-            if not len(broken := broken[~self._allowed(target, units[broken], draws[broken])]):
-                break
-            if attempt < REDRAWS:
-                draws[broken] = model.draw(
-                    self.predictors(target.name, units[broken], place),
-                    rng,
-                    self._shifts.get(target.name, 0),
-                )
-            elif attempt == REDRAWS:
-                current = by_unit(target.groups, self.values[target.name])[units[broken]]
-                draws[broken] = np.where(np.isnan(current), draws[broken], current)
-            else:
-                support = np.unique(observed[~np.isnan(observed)])
-                draws[broken] = support[
-                    ((len(support) - 1) * rng.beta(0.3, 0.3, len(broken))).round().astype(int)
-                ]
+        if self._constraints[target.name]:
+            self._mend(target, place, units, draws)
         return draws
+
+    def _mend(self, target: Target, place: int, units: Ints, draws: Floats) -> None:
+        """Replace each draw that breaks a constraint by the first substitute that does not."""
+        name, rng = target.name, self.state.rng
+        broken = np.flatnonzero(~self._allowed(target, units, draws))
+        for attempt in range(4 * REDRAWS):
+            if not len(broken):
+                return
+            if attempt < REDRAWS:
+                predictors = self.predictors(name, units[broken], place)
+                model = self.state.models[name][place]
+                others = model.draw(predictors, rng, self._shifts.get(name, 0))
+            elif attempt == REDRAWS:
+                others = by_unit(target.groups, self.values[name])[units[broken]]
+                others = np.where(np.isnan(others), draws[broken], others)
+            else:
+                support = np.unique(self.plan.observed[name][~np.isnan(self.plan.observed[name])])
+                # What a constraint leaves open most often lies at one end.
+                places = (len(support) - 1) * rng.beta(0.3, 0.3, len(broken))
+                others = support[places.round().astype(int)]
+            allowed = self._allowed(target, units[broken], others)
+            draws[broken[allowed]] = others[allowed]
+            broken = broken[~allowed]
 
     def _with_values(self, name: str, rows: Ints, values: Floats) -> dict[str, Floats]:
         """In some rows, other values of a column and what is computed from them."""
@@ -286,11 +290,27 @@ class Sampler:
             )
         return np.bincount(owner, broken, len(units)) == 0
 
+    def _given(self, changed: Values, name: str, rows: Ints, current: int) -> Floats:
+        """A column beside each candidate, of which the first `current` are the present values.
+
+        Where a fresh candidate opens the column's gate, someone else's answer stands in for it.
+        """
+        values, gate = changed.get(name, self.values[name][rows]), self.plan.gates.get(name)
+        if name in changed or gate is None or changed.keys().isdisjoint(gate.columns):
+            return values
+        observed = self.plan.observed[name]
+        donors = self.state.rng.choice(observed[~np.isnan(observed)], len(rows))
+        is_fresh = (np.arange(len(rows)) >= current) & np.isnan(observed[rows])
+        deciding = {n: changed.get(n, self.values[n][rows]) for n in gate.columns}
+        is_open = gate.condition.truth(deciding) == 1
+        return np.where(is_open, np.where(is_fresh | np.isnan(values), donors, values), np.nan)
+
     def _guided_draw(
         self, target: Target, place: int, units: Ints, evidence: Sequence[Evidence]
     ) -> Floats:
         """Choose among the current value and fresh proposals, by how well each fits its rows.
 
+        Guided by outcomes, this is the substantive-model-compatible draw of Bartlett et al. (2015).
         With the current value among the candidates this leaves the exact conditional invariant.
         """
         name, rng, copies = target.name, self.state.rng, CANDIDATES
@@ -321,9 +341,7 @@ class Sampler:
                 Candidates(base, copies, changed), answers
             )
         for each in evidence:
-            values = {
-                n: changed.get(n, self.values[n][repeated]) for n in each.gate.condition.columns
-            }
+            values = {n: self._given(changed, n, repeated, len(rows)) for n in each.gate.columns}
             fit += each.log_likelihood(values, repeated)
         scores += np.bincount(owners, fit)
         if isinstance(shift := self._shifts.get(name), Mapping):

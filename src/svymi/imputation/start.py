@@ -35,7 +35,7 @@ def start_chain(
         if not (clashes := list(_clashes(plan, values))):
             break
         for name, rows in clashes:
-            for source in filter(imputed.__contains__, plan.gates[name].condition.columns):
+            for source in filter(imputed.__contains__, plan.gates[name].columns):
                 again = np.isin(plan.missing[source], rows)
                 imputed[source][again] = rng.choice(np.unique(donors[source]), again.sum())
     else:

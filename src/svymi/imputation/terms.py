@@ -13,8 +13,6 @@ from svymi.data.formulas import Formula
 from svymi.data.rows import AnalysedRows
 from svymi.errors import SvymiError
 from svymi.imputation.encoders import (
-    MOST_CODES,
-    ROWS_A_PARAMETER,
     Encoder,
     Indicators,
     Linear,
@@ -64,8 +62,9 @@ class ColumnEncoders:
         straight = (line,) if look_normal(observed) else (line, NormalScore.of(name, observed))
         sample = observed[:: len(observed) // 20_000 + 1]
         spline = Spline.parts(straight[-1], sample)
-        steps = Indicators.of(name, sample, min(MOST_CODES, len(sample) / ROWS_A_PARAMETER))
-        curves: tuple[Encoder, ...] = (*spline, steps) if steps.width else (*spline,)
+        curves: tuple[Encoder, ...] = (*spline,)
+        if np.ptp(sample):
+            curves += (Indicators.steps(name, sample),)
         if name == WEIGHT:
             # It is the weight itself that an estimate multiplies the residuals by.
             return cls((line,), (*straight[1:], *curves), (line,))

@@ -5,7 +5,7 @@ import numpy as np
 from svymi.arrays import Floats
 from svymi.data.columns import Column
 from svymi.data.rules import Rule
-from svymi.imputation.encoders import NormalScore, look_normal
+from svymi.imputation.encoders import MOST_CODES, ROWS_A_PARAMETER, NormalScore, look_normal
 from svymi.imputation.features import Layout, Predictors, width_of
 from svymi.imputation.mixed.regression import NestedRegression
 from svymi.imputation.mixed.shrinkage import Priors, ShrunkenGroup
@@ -66,14 +66,20 @@ def _scale(
     method: str | None,
 ) -> tuple[Scale, Draft]:
     """A straight line if the residuals are normal as they stand, and else a free shape."""
-    is_continuous = len(np.unique(observed)) >= len(observed) / 2
+    counts = np.unique(observed, return_counts=True)[1]
+    # A rounded measurement has many values, and thins out at both ends.
+    is_rounded = len(counts) > MOST_CODES / 2 and max(counts[0], counts[-1]) < ROWS_A_PARAMETER
+    is_continuous = is_rounded or len(counts) >= len(observed) / 2
+    centre, unit, line, line_sd = float(observed.mean()), float(observed.std()), None, np.inf
     if method == "normal" or (method != "ordered" and is_continuous):
-        centre, unit = float(observed.mean()), float(observed.std())
-        mean, sd = chooser.mean(rows, (values - centre) / unit)
-        if method == "normal" or look_normal(mean.fit.scores):
-            return LinearScale(centre, unit * sd, limits), mean
-    scale = FreeScale(observed, limits)
+        line, line_sd = chooser.mean(rows, (values - centre) / unit)
+        if method == "normal" or look_normal(line.fit.scores):
+            return LinearScale(centre, unit * line_sd, limits), line
     mean, sd = chooser.mean(rows, NormalScore.of("", observed).encode({"": values})[0])
+    # A copy in other units, or a sum of others, is linear whatever the shape of its small errors.
+    if line and line_sd < min(sd, 1 / 4):
+        return LinearScale(centre, unit * line_sd, limits), line
+    scale = FreeScale(observed, limits)
     scale.rescale(1 / sd)
     return scale, mean
 
@@ -103,13 +109,16 @@ def _regression(
     draft: Draft, layout: Layout, chooser: TermChooser
 ) -> tuple[NestedRegression, float]:
     """And the factor by which the clusters' effects change the latent scale."""
-    factor, effects, sds = cluster_start(draft.fit, chooser.cluster[draft.rows], chooser.hierarchy)
+    clusters = cluster_start(draft.fit, chooser.cluster[draft.rows], chooser.hierarchy)
     is_probit = draft.fit.step is not None
     priors = _priors(
         draft, layout, layout.prior_sd.clip(max=PROBIT_PRIOR_SD if is_probit else None)
     )
-    start, overrelaxation = factor * _start(draft, layout), OVERRELAXATION if is_probit else 1
-    return NestedRegression(priors, start, effects, sds, overrelaxation), factor
+    start = clusters.factor * _start(draft, layout)
+    start[0] += clusters.intercept
+    overrelaxation = OVERRELAXATION if is_probit else 1
+    regression = NestedRegression(priors, start, clusters.effects, clusters.sds, overrelaxation)
+    return regression, clusters.factor
 
 
 def _between_heaps(limits: Limits, amounts: Floats, tree: Tree) -> Limits:

@@ -5,6 +5,7 @@ A term that fails here would be shrunk to nearly nothing in every sweep, so it i
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -44,39 +45,50 @@ class QuickFit:
         )
 
 
-def cluster_start(
-    fit: QuickFit, cluster: Ints, hierarchy: Hierarchy
-) -> tuple[float, Floats, Floats]:
+class ClusterStart(NamedTuple):
     """What turns a fit that ignores the clusters into a start for one that has their effects.
 
-    That is a factor √(1 + Στ²) for its coefficients, and each effect's mean and SD, by penalised
-    quasi-likelihood. A chain of latent values would take dozens of sweeps to find them.
+    Attributes:
+        factor: √(1 + Στ²), by which its coefficients grow.
+        intercept: What is then added to its intercept.
+        effects, sds: Each cluster's effect, and how uncertain that is.
     """
+
+    factor: float
+    intercept: float
+    effects: Floats
+    sds: Floats
+
+
+def cluster_start(fit: QuickFit, cluster: Ints, hierarchy: Hierarchy) -> ClusterStart:
+    """By penalised quasi-likelihood. A chain of latent values would need dozens of sweeps."""
     if not (depth := len(hierarchy.names)):
-        return 1.0, np.zeros(0), np.zeros(0)
-    effects, variances, factor = np.zeros(hierarchy.cluster_count), np.full(depth, 0.05), 1.0
+        return ClusterStart(1, 0, np.zeros(0), np.zeros(0))
+    effects, variances = np.zeros(hierarchy.cluster_count), np.full(depth, 0.05)
+    factor, intercept = 1.0, 0.0
     # Each level's variance is tried as it is, larger and smaller, by ever shorter steps.
     changes = np.vstack([np.zeros(depth), np.eye(depth), -np.eye(depth)])
     for step in np.geomspace(4, 1.3, STARTING_STEPS):
-        own = effects.astype(np.float32)[cluster]
-        scores, weights = (
-            (factor * fit.scores - own, fit.weights)
-            if fit.step is None
-            else _step_terms(fit.step[0], factor * fit.step[1] + own)
-        )
+        own = (intercept + effects).astype(np.float32)[cluster]
+        if fit.step is None:
+            scores, weights = factor * fit.scores - own, fit.weights
+        else:
+            scores, weights = _step_terms(fit.step[0], factor * fit.step[1] + own)
         counts = np.bincount(cluster, weights, len(effects)).astype(float)
         totals = np.bincount(cluster, scores, len(effects)) + counts * effects
-        log_determinant, explained = marginal_terms(
-            hierarchy, variances * step**changes, counts, totals
-        )
+        # What all clusters share must not pass for their variance, which would then run away.
+        trust = 1 - Covariance(hierarchy, variances, counts).effects(counts)
+        shared = float(np.clip(trust @ totals / (trust @ counts + 1), -1, 1))
+        intercept, totals = intercept + shared, totals - shared * counts
+        candidates = variances * step**changes
+        log_determinant, explained = marginal_terms(hierarchy, candidates, counts, totals)
         here, *moved = explained - log_determinant
         up, down = np.reshape(moved, (2, depth))
-        variances = (
-            variances * step ** np.where(np.maximum(up, down) > here, np.sign(up - down), 0)
-        ).clip(1e-4, 9)
+        direction = np.where(np.maximum(up, down) > here, np.sign(up - down), 0)
+        variances = (variances * step**direction).clip(1e-4, 9)
         effects += (Covariance(hierarchy, variances, counts).effects(totals) - effects).clip(-1, 1)
         factor = float(np.sqrt(1 + variances.sum()))
-    return factor, effects, (counts + 1 / variances[0]) ** -0.5
+    return ClusterStart(factor, intercept, effects, (counts + 1 / variances[0]) ** -0.5)
 
 
 def _step_terms(yes: Floats, linear: Floats) -> tuple[Floats, Floats]:
@@ -164,10 +176,8 @@ def worth_keeping(log_bayes_factors: Floats) -> list[int]:
     shares = np.geomspace(0.002, 0.6, 12)[:, None]
     odds = np.log(shares / (1 - shares)) + log_bayes_factors
     against_none = (np.logaddexp(0, odds) + np.log1p(-shares)).sum(axis=1)
-    likely = (softmax(against_none) @ expit(odds) > LEAST_CHANCE) & (
-        log_bayes_factors > LEAST_LOG_BAYES_FACTOR
-    )
-    return np.flatnonzero(likely).tolist()
+    likely = softmax(against_none) @ expit(odds) > LEAST_CHANCE
+    return np.flatnonzero(likely & (log_bayes_factors > LEAST_LOG_BAYES_FACTOR)).tolist()
 
 
 def _log_bayes_factors(score: Floats, information: Floats) -> Floats:

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from svymi.arrays import Floats
-from svymi.imputation.encoders import Encoder
+from svymi.imputation.encoders import ROWS_A_PARAMETER, Encoder
 from svymi.imputation.features import Layout, Predictors, Term, multiply, width_of
 from svymi.imputation.models import evidence
 from svymi.imputation.models.evidence import QuickFit
@@ -52,7 +52,7 @@ class Draft:
             self.evidence[terms[place]] = float(support[place]) - evidence.LEAST_LOG_BAYES_FACTOR
 
     def trim(self, room: int) -> None:
-        best = set(_best(self.evidence, room))
+        best = set(_best(self.evidence, min(room, len(self.fit.scores) // ROWS_A_PARAMETER)))
         self.evidence = {term: value for term, value in self.evidence.items() if term in best}
         self.terms = {term: sd for term, sd in self.terms.items() if term in best}
 
@@ -114,6 +114,7 @@ class TermChooser:
             features, widths = self._stacked(encoders, rows), [e.width for e in encoders]
             found = evidence.support(features, widths, draft.fit, self.features[:1, rows])
             draft.add([(encoder,) for encoder in encoders], *found)
+            draft.trim(self.optional.room)
         return draft
 
     def layout(self, drafts: Sequence[Draft]) -> Layout:
