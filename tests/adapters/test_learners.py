@@ -85,9 +85,15 @@ def test_a_learner_can_serve_the_outcome_of_an_interaction():
         size=720
     )
     rules = {"y": svymi.Rule(method=DecisionTreeRegressor(max_depth=4))}
-    blanked = with_blanks(frame, "x", "y")
-    result = svymi.fit("y ~ x * sex", blanked, DESIGN, rules=rules, m=8, seed=1)
-    assert abs(result.params.iloc[-1] - 2) < 2.5 * result.bse.iloc[-1] < 0.4
+    chain = svymi.SurveyMICEData(
+        with_blanks(frame, "x", "y"), DESIGN, ["x"], rules=rules, analyses="y ~ x * sex", rng=1
+    )
+    chain.update("x")
+    chain.update_all(10)
+    rows = np.setdiff1d(chain.ix_miss["x"], chain.ix_miss["y"])
+    drawn = pd.concat(chain.next_sample().iloc[rows] for _ in range(4))
+    correlations = [each["x"].corr(each["y"]) for _, each in drawn.groupby("sex")]
+    assert correlations == pytest.approx([0, 2 / np.sqrt(5)], abs=0.15)
 
 
 @pytest.mark.parametrize(
