@@ -164,7 +164,7 @@ class ReplicateSample(Sample):
                     f"The replicate weight {name!r} has {absent:,} missing value(s). "
                     "Rows left out of a replicate have weight 0 in it."
                 )
-        self.replicates = np.ascontiguousarray(by_replicate.T)
+        self.replicates: Floats = np.ascontiguousarray(by_replicate.T)
         self.rank = _rank(self.replicates)
         require_weights(dict(zip(names, by_replicate, strict=True)), self.weights, design.weights)
         if design.scale is None and design.method != "other":

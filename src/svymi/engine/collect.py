@@ -155,8 +155,8 @@ class Collector:
     def _all_notes(self) -> Any:
         count, values = len(self._tables), self.stacked("values")
         tallies = deepcopy(self._notes)
-        for cell in np.argwhere(self._artificial_zeros):
-            tallies[tuple(cell)][self.traits.zero_variance_note] = count
+        for place, term in np.argwhere(self._artificial_zeros):
+            tallies[place, term][self.traits.zero_variance_note] = count
         absences = self._empty.sum(axis=0)
         for place, term in np.argwhere(np.isnan(values).any(axis=0)):
             if absences[place]:
@@ -181,8 +181,8 @@ class Collector:
 
     @property
     def _artificial_zeros(self) -> Mask:
-        flat = (self.stacked("variances") <= 1e-9 * self.stacked("srs_variance")).all(axis=0)
-        return flat & bool(self.traits.zero_variance_note)
+        flat = self.stacked("variances") <= 1e-9 * self.stacked("srs_variance")
+        return np.asarray(flat.all(axis=0)) & bool(self.traits.zero_variance_note)
 
     def _place(self, terms: Sequence[Hashable]) -> Ints:
         places = [self.places.setdefault(term, len(self.places)) for term in terms]

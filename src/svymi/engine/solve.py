@@ -190,7 +190,7 @@ def _checked(estimate: Estimate, estimator: Estimator, rows: int) -> Estimate:
             f"{name}.estimate must return a svymi.Estimate; got a {type(estimate).__name__}."
         )
     values = np.atleast_1d(np.asarray(estimate.values, dtype=float))
-    influence = estimate.influence
+    influence: Any = estimate.influence
     if np.ndim(influence) == 1:
         influence = np.asarray(influence)[:, None]
     if values.ndim > 1 or (influence is not None and influence.shape != (rows, len(values))):

@@ -45,8 +45,10 @@ def multinomial(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int
         )
 
     solution = maximise(model, np.zeros(others * x.shape[1]))
+    if solution is None:
+        return None
     each = np.eye(others)
-    return solution and Fit(
+    return Fit(
         solution,
         population,
         np.kron(each, basis.to_coefficients),
@@ -89,12 +91,14 @@ def ordinal(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int) ->
 
     start = np.append(np.zeros(basis.matrix.shape[1]), logit(np.cumsum(shares @ chosen)[:-1]))
     solution = maximise(model, start)
+    if solution is None:
+        return None
     to_coefficients = block_diag(basis.to_coefficients, np.eye(cuts))
     to_coefficients[-cuts:, :-cuts] = centre @ basis.to_coefficients
     # The thresholds stand in for an intercept, with the opposite sign.
     null = Basis.of(np.column_stack([matrix, -np.ones(len(matrix))]), shares).undetermined
     undetermined = np.vstack([null[:-1], np.repeat(null[-1:], cuts, axis=0)])
-    return solution and Fit(solution, population, to_coefficients, undetermined)
+    return Fit(solution, population, to_coefficients, undetermined)
 
 
 def _by_level(factors: Floats, matrix: Floats) -> Floats:

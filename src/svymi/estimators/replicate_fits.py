@@ -60,7 +60,8 @@ def _changes(
     covariances = np.linalg.inv(np.where(usable[:, None, None], information, np.eye(size)))
 
     # The first step needs no new means. A gain is the squared length of a step.
-    gradients = weight_sets.T @ (x * score_factors(family, outcome, predictor, means)[:, None])
+    scores = x * score_factors(family, outcome, predictor, means)[:, None]
+    gradients: Floats = weight_sets.T @ scores
     changes = np.vecdot(covariances, gradients[:, None])
     gains = np.vecdot(changes, gradients)
     enough = np.maximum(TOLERANCE**2 * gains, negligible_gain)

@@ -91,7 +91,7 @@ class Likelihood:
         second = y / events**2 + (1 - y) / others**2
         observed = second * slope**2 - first * link.inverse_deriv2(predictor)
         return Curvature(
-            lambda: shares @ (y * np.log(events) + (1 - y) * np.log(others)),
+            lambda: float(shares @ (y * np.log(events) + (1 - y) * np.log(others))),
             (shares * first * slope) @ matrix,
             (matrix.T * (shares * observed)) @ matrix,
             lambda left: left @ matrix.T * (first * slope),
@@ -116,7 +116,9 @@ def fisher_scoring(
             return None
         model = Likelihood(outcome, basis.matrix, offset, shares, family)
         solution = _from_equal_means(model)
-    return solution and Fit(solution, population, basis.to_coefficients, basis.undetermined)
+    if solution is None:
+        return None
+    return Fit(solution, population, basis.to_coefficients, basis.undetermined)
 
 
 def _from_equal_means(model: Likelihood) -> Solution | None:
