@@ -84,20 +84,6 @@ class FunctionOfFrame(Estimator):
         notes = dict.fromkeys(range(size), OWN_VARIANCE)
         return Estimate(values.to_numpy(), notes=notes, terms=terms, covariance=matrix)
 
-    def require_use_of_weights(self, rows: CompletedRows, values: Floats) -> None:
-        """Its `values` for these rows must move when the weights do."""
-        (frame,), rng = self.arrays(rows), np.random.default_rng(0)
-        # Even a median moves under factors as wild as these.
-        shaken = (
-            self.estimate(frame, rows.weights * rng.lognormal(0, 3, len(frame))) for _ in range(10)
-        )
-        if all(np.isin(each.values[~np.isnan(each.values)], values).all() for each in shaken):
-            raise SvymiError(
-                "The function's result does not change with the weights, so the design cannot give "
-                "its variance. Write it as function(frame, weights), as in lambda frame, weights: "
-                "numpy.average(frame['y'], weights=weights)."
-            )
-
     def _call(self, frame: pd.DataFrame, weights: Floats) -> Any:
         frame, weights = frame[weights != 0].copy(), weights[weights != 0]
         if self.weight_column is not None:
