@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import expit, log_softmax, logit, softmax
+from scipy.special import expit, logit, softmax
 
 from svymi.arrays import Floats
 from svymi.data.coding import MAX_COLUMNS, Factor
 from svymi.data.rows import AnalysedRows, CompletedRows
+from svymi.design.replicate import blocks_of_cells
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Traits
 from svymi.estimators.newton import Basis, Curvature, Fit, maximise
@@ -27,24 +28,27 @@ def multinomial(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int
     population, others = weights.sum(), levels - 1
     shares = weights / population
     basis = Basis.of(matrix, shares)
-    x, chosen = basis.matrix, indicators(outcome, levels)
+    # Each predictor and each level is a row, which makes sums over the levels fast.
+    x, chosen = basis.matrix.T, indicators(outcome, levels).T
 
     def model(parameters: Floats) -> Curvature:
-        predictors = np.pad(x @ parameters.reshape(others, -1).T, ((0, 0), (1, 0)))
-        log_chances = log_softmax(predictors, axis=1)
-        chances = np.exp(log_chances[:, 1:])
-        residuals = chosen[:, 1:] - chances
-        spread = _by_level(chances, x)
-        own = block_diag(*((x.T * (shares * chance)) @ x for chance in chances.T))
+        chances = _chances(parameters.reshape(others, -1) @ x)
+        residuals = chosen[1:] - chances[1:]
+        information = np.zeros((len(parameters),) * 2)
+        for rows in blocks_of_cells(len(shares), levels):
+            spread = _by_level(chances[1:, rows], x[:, rows])
+            weighted = spread * shares[rows]
+            information += block_diag(*np.split(weighted @ x[:, rows].T, others))
+            information -= weighted @ spread.T
         return Curvature(
-            lambda: shares @ np.vecdot(chosen, log_chances),
-            ((residuals.T * shares) @ x).ravel(),
-            own - (spread.T * shares) @ spread,
-            lambda left: left @ _by_level(residuals, x).T,
+            lambda: float(shares @ np.log((chosen * chances).sum(axis=0).clip(1e-300))),
+            ((residuals * shares) @ x.T).ravel(),
+            information,
+            lambda left: left @ _by_level(residuals, x),
             concave=True,
         )
 
-    solution = maximise(model, np.zeros(others * x.shape[1]))
+    solution = maximise(model, np.zeros(others * len(x)))
     if solution is None:
         return None
     each = np.eye(others)
@@ -101,8 +105,14 @@ def ordinal(outcome: Floats, matrix: Floats, weights: Floats, *, levels: int) ->
     return Fit(solution, population, to_coefficients, undetermined)
 
 
-def _by_level(factors: Floats, matrix: Floats) -> Floats:
-    return (factors[:, :, None] * matrix[:, None, :]).reshape(len(matrix), -1)
+def _chances(log_odds: Floats) -> Floats:
+    """Each level's chances, from the log odds of the others against the first, a row for each."""
+    return softmax(np.vstack([np.zeros(log_odds.shape[1]), log_odds]), axis=0)
+
+
+def _by_level(factors: Floats, predictors: Floats) -> Floats:
+    """Each row of `factors` times each row of `predictors`."""
+    return (factors[:, None] * predictors).reshape(-1, predictors.shape[1])
 
 
 class _OfLevels(Regression):
@@ -181,11 +191,10 @@ class Multinomial(_OfLevels):
     def predict(
         self, response: Any, matrix: Floats, coefficients: Floats, shares: Floats
     ) -> tuple[Floats, Floats]:
-        predictors = matrix @ coefficients.reshape(len(self.levels) - 1, -1).T
-        chances = softmax(np.pad(predictors, ((0, 0), (1, 0))), axis=1)
-        weighted = chances.T * shares
+        chances = _chances(coefficients.reshape(len(self.levels) - 1, -1) @ matrix.T)
+        weighted = chances * shares
         own = block_diag(*(weighted @ matrix))[:, matrix.shape[1] :]
-        return chances, own - weighted @ _by_level(chances[:, 1:], matrix)
+        return chances.T, own - weighted @ _by_level(chances[1:], matrix.T).T
 
 
 class Ordinal(_OfLevels):
