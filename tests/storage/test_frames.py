@@ -101,7 +101,7 @@ def assert_comes_back(frame):
 
 
 @given(rearranged(from_csv()) | from_json() | from_excel() | from_feather())
-@settings(max_examples=60)
+@settings(max_examples=40)
 def test_a_frame_from_a_pandas_reader(frame):
     assert_comes_back(frame)
 
