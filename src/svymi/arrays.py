@@ -12,11 +12,18 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 
 ROWS_IN_CACHE = 8192
+CELLS_IN_CACHE, LEAST_ROWS_IN_A_BLOCK = 24_000, 64
 
 
 def blocks(size: int) -> Iterator[slice]:
     """Runs of rows short enough to stay in the processor's cache through several operations."""
     return (slice(start, start + ROWS_IN_CACHE) for start in range(0, size, ROWS_IN_CACHE))
+
+
+def blocks_of_cells(rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows that stay in the processor's cache, where each has `width` numbers."""
+    length = max(CELLS_IN_CACHE // max(width, 1), LEAST_ROWS_IN_A_BLOCK)
+    return (slice(start, start + length) for start in range(0, rows, length))
 
 
 def summing_matrix(groups: Ints, count: int, dtype: type = float) -> sparse.csc_array:
