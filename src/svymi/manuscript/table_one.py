@@ -257,7 +257,7 @@ def standardised_difference(groups: Sequence[pd.DataFrame]) -> float:
         solved = np.linalg.pinv(covariance, 1e-10, hermitian=True) @ gap
         # Groups with no level in common are further apart than any number says.
         overlap = np.allclose(covariance @ solved, gap)
-        distances.append(np.sqrt(np.abs(gap @ solved)) if overlap else np.inf)
+        distances.append(abs(float(gap @ solved)) ** 0.5 if overlap else np.inf)
     return float(np.mean(distances))
 
 

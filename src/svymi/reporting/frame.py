@@ -29,31 +29,19 @@ def confidence_limits(estimates: Estimates, alpha: float) -> pd.DataFrame:
 
 
 def as_frame(estimates: Estimates, alpha: float) -> pd.DataFrame:
-    pooled, facts, limits = estimates.pooled, estimates.facts, confidence_limits(estimates, alpha)
-    columns = {
-        "estimate": pooled.estimate,
-        "se": pooled.se,
-        "df": pooled.df,
-        "ci_low": limits[0],
-        "ci_high": limits[1],
-    }
+    pooled, facts, interval = estimates.pooled, estimates.facts, estimates.traits.limits
+    columns: dict[str, Any] = {"estimate": pooled.estimate, "se": pooled.se, "df": pooled.df}
+    columns["ci_low"], columns["ci_high"] = interval.limits(pooled, facts, require_alpha(alpha))
     columns |= {"p_value": estimates.p_values, **pooled.information()}
-    columns["fmi_he_obs"], columns["fmi_he_com"] = he_approximations(*facts[FACTS[1:]].to_numpy().T)
-    columns |= {
-        name: values
-        for name, values in facts.items()
-        if not name.startswith("_") and name != "note"
-    }
-    if verdicts := estimates.traits.limits.reliability(pooled, facts):
+    known = {str(name): values.to_numpy() for name, values in facts.items() if name != "note"}
+    columns["fmi_he_obs"], columns["fmi_he_com"] = he_approximations(*(known[n] for n in FACTS[1:]))
+    columns |= {name: values for name, values in known.items() if not name.startswith("_")}
+    if verdicts := interval.reliability(pooled, facts):
         columns["reliability"], columns["reliability_reason"] = verdicts
-    names = [
-        *(name for name in ORDER if name in columns),
-        *(name for name in columns if name not in ORDER),
-    ]
-    return pd.DataFrame(
-        {**{name: np.asarray(columns[name]) for name in names}, "note": facts["note"].array},
-        facts.index,
-    )
+    names = [name for name in ORDER if name in columns]
+    names += [name for name in columns if name not in ORDER]
+    table = {name: np.asarray(columns[name]) for name in names}
+    return pd.DataFrame({**table, "note": facts["note"].array}, facts.index)
 
 
 def blank_facts(index: pd.Index) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from svymi.data.completed import Variable
 from svymi.data.expressions import Expression, quote
 from svymi.data.frames import Names, as_names, require_columns
 from svymi.engine.analysis import Analysis
+from svymi.engine.sample import ExternalImputations
 from svymi.errors import SvymiError, require_choice
 from svymi.estimators.contract import Estimator
 from svymi.estimators.means import Mean, MeanOrProportion, Proportion, Total
@@ -20,7 +21,7 @@ from svymi.manuscript.flow import flow
 from svymi.manuscript.fmi_table import fmi_table
 from svymi.manuscript.table_one import MOST_VALUES_BY_LEVEL, Characteristic, TableOne
 from svymi.reporting import imputation_plots
-from svymi.reporting.labels import Labels
+from svymi.reporting.labels import Labels, in_words
 from svymi.reporting.table import Table
 from svymi.survey import pipeline
 from svymi.survey.base import SurveyBase
@@ -95,7 +96,7 @@ class Tables(SurveyBase):
         layout = TableOne(
             survey, by, where, Labels(labels), spread == "se", tests and grouped, smd and grouped
         )
-        return self._noting_redraw(layout.table(rows), survey)
+        return self._noting_imputations(layout.table(rows), survey, strict, layout.labels)
 
     def count_table(
         self,
@@ -141,7 +142,7 @@ class Tables(SurveyBase):
         variables = {name: Expression.parse(f"C({quote(name)})", known) for name in names}
         survey = self._suited([Total(each) for each in variables.values()], None, where, strict)
         layout = CountTable(survey, where, population or {}, scale, Labels(labels))
-        return self._noting_redraw(layout.table(variables), survey)
+        return self._noting_imputations(layout.table(variables), survey, strict, layout.labels)
 
     def flow(self, steps: Mapping[str, str]) -> Table:
         """The number of rows that each inclusion criterion leaves, for a flow diagram.
@@ -304,10 +305,22 @@ class Tables(SurveyBase):
         """The survey with imputations that suit every row of a table."""
         return self._with(pipeline.suited(self._sample, estimators, by, where, strict))
 
-    def _noting_redraw(self, table: Table, survey: Self) -> Table:
-        if survey is self:
+    def _noting_imputations(
+        self, table: Table, survey: Self, strict: bool | None, labels: Labels
+    ) -> Table:
+        """With a footnote if `survey` has other imputations, or if they were not checked."""
+        if survey is not self:
+            names = in_words([labels.column(n) for n in survey._sample.record.redrawn_columns])
+            return table.with_note(
+                f"Imputations were drawn again for {names}, from a model that suits this table."
+            )
+        external = isinstance(self._sample.origin, ExternalImputations)
+        if external or pipeline.is_strict(self._sample, strict):
             return table
-        return table.with_note("Some imputations were drawn again, to suit this table.")
+        return table.with_note(
+            "The imputations were used as they are (strict=False), whether or not their model "
+            "suits this table."
+        )
 
     def _characteristic(self, text: str, kind: str | None) -> Characteristic:
         data, name = self._sample.data, text
