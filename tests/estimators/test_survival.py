@@ -135,6 +135,16 @@ def test_a_term_that_is_constant_in_every_risk_set_has_no_estimate():
     assert_allclose(found.loc[["x"], FIGURES], figures(alone), rtol=1e-6)
 
 
+def test_a_level_that_one_imputation_lacks_has_no_estimate():
+    first = cohort()
+    second = first.assign(group=first["group"].replace("c", "b"))
+    survey = svymi.ImputedSurvey.from_frames([first, second], DESIGN)
+    found = survey.cox(f"{OUTCOME} ~ group + x").params
+    assert found.isna().to_dict() == {"group[T.b]": False, "group[T.c]": True, "x": False}
+    each = [complete(frame).cox(f"{OUTCOME} ~ group + x").params["x"] for frame in (first, second)]
+    assert found["x"] == pytest.approx(np.mean(each))
+
+
 def test_a_group_without_events_does_not_cost_the_others():
     survey = complete(cohort().assign(dead=lambda d: d["dead"] * (d["sex"] == "Male")))
     found = survey.cox(f"{OUTCOME} ~ x", by="sex").to_frame()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy.stats import rankdata
@@ -22,34 +22,47 @@ from svymi.risk_sets import PartialLikelihood, RiskSets
 
 # A term's variance within the risk sets, as a share of that in the sample, which counts as none.
 NO_INFORMATION = 1e-11
+# A fit's `to_coefficients`, and its parameters on that basis.
+Start: TypeAlias = tuple[Floats, Floats]
 
 
-def cox(
-    sets: RiskSets, matrix: Floats, weights: Floats, efron: bool, start: Floats | None = None
-) -> Fit | None:
-    """Maximises the weighted partial likelihood, from the coefficients `start` or from zero."""
-    population = weights.sum()
-    shares = weights / population
-    if not shares[sets.events].any():
-        return None
-    centred = _centred(matrix, sets.stratum, shares != 0)
-    basis, share_of_events = Basis.of(centred, shares), abs(shares[sets.events].sum())
-
-    def maximum(basis: Basis, start: Floats | None) -> Solution | None:
-        x = np.ascontiguousarray(basis.matrix)
-        model = partial(_curvature, sets, x, shares, efron, share_of_events)
-        # The basis is orthonormal, so these parameters make the same predictions as `start`.
-        first = np.zeros(x.shape[1]) if start is None else (np.abs(shares) * (centred @ start)) @ x
-        return maximise(model, first) if x.shape[1] else None
-
-    solution = maximum(basis, start)
-    least = NO_INFORMATION * share_of_events
-    if solution is None or np.trace(solution.first_covariance) > 1 / least:
-        basis = _varying_in_risk_sets(basis, sets, shares, least)
-        solution = maximum(basis, None)
+def cox(sets: RiskSets, matrix: Floats, weights: Floats, efron: bool) -> Fit | None:
+    """Maximises the weighted partial likelihood, for a matrix with no intercept."""
+    shares = weights / weights.sum()
+    basis = Basis.of(_centred(matrix, sets.stratum, shares != 0), shares)
+    solution = _maximum(sets, basis.matrix, shares, efron)
+    if solution is None:
+        basis = _varying_in_risk_sets(basis, sets, shares)
+        solution = _maximum(sets, basis.matrix, shares, efron)
     if solution is None:
         return None
-    return Fit(solution, population, basis.to_coefficients, basis.undetermined)
+    return Fit(solution, weights.sum(), basis.to_coefficients, basis.undetermined)
+
+
+def cox_near(
+    sets: RiskSets, matrix: Floats, weights: Floats, efron: bool, earlier: Start
+) -> Fit | None:
+    """The same in half the steps, on the basis and from the solution of a fit to like data."""
+    shares, (to_coefficients, parameters) = weights / weights.sum(), earlier
+    x = _centred(matrix, sets.stratum, shares != 0) @ to_coefficients
+    solution = _maximum(sets, x, shares, efron, parameters)
+    if solution is None:
+        return None
+    return Fit(solution, weights.sum(), to_coefficients, to_coefficients[:, :0])
+
+
+def _maximum(
+    sets: RiskSets, x: Floats, shares: Floats, efron: bool, start: Floats | None = None
+) -> Solution | None:
+    """None if there is no maximum, or no information about some combination of the columns."""
+    share_of_events = abs(shares[sets.events].sum())
+    if not (share_of_events and x.shape[1]):
+        return None
+    model = partial(_curvature, sets, np.ascontiguousarray(x), shares, efron, share_of_events)
+    solution = maximise(model, np.zeros(x.shape[1]) if start is None else start)
+    if solution and np.trace(solution.first_covariance) * share_of_events > 1 / NO_INFORMATION:
+        return None
+    return solution
 
 
 def _curvature(
@@ -77,10 +90,11 @@ def _centred(matrix: Floats, stratum: Ints, counted: Mask) -> Floats:
     return matrix - matrix.T[:, reference].take(stratum, axis=1).T
 
 
-def _varying_in_risk_sets(basis: Basis, sets: RiskSets, shares: Floats, least: float) -> Basis:
+def _varying_in_risk_sets(basis: Basis, sets: RiskSets, shares: Floats) -> Basis:
     """Without what is constant in every risk set, as a level is whose members all left early."""
     at_zero = PartialLikelihood(sets, basis.matrix, np.zeros(len(shares)), shares)
     strengths, directions = np.linalg.eigh(at_zero.information())
+    least = NO_INFORMATION * abs(shares[sets.events].sum())
     varying, constant = directions[:, strengths > least], directions[:, strengths <= least]
     lost = basis.to_coefficients @ constant
     # What rounding leaves in the other coefficients must not make them undetermined too.
@@ -109,8 +123,8 @@ def require_events(outcome: SurvivalOutcome, rows: AnalysedRows) -> None:
 @dataclass(frozen=True, eq=False)
 class Cox(Regression):
     ties: str = "efron"
-    # The first fit's coefficients. Other imputations and replicates need half the steps from there.
-    _start: list[Floats] = field(default_factory=list, init=False, repr=False)
+    # The first fit, from which the other imputations and the replicates start.
+    _start: list[Start] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def of(cls, formula: Formula, strata: tuple[str, ...] = (), ties: str = "efron") -> "Cox":
@@ -184,12 +198,12 @@ class Cox(Regression):
         covariates, efron = matrix[:, 1:], self.ties == "efron"
         whole_model = covariates.shape[1] == len(self.terms)
         if whole_model and self._start:
-            fit = cox(response, covariates, weights, efron, self._start[0])
+            fit = cox_near(response, covariates, weights, efron, self._start[0])
             if _is_determined(fit):
                 return fit
         fit = cox(response, covariates, weights, efron)
         if whole_model and not self._start and fit and _is_determined(fit):
-            self._start.append(fit.coefficients)
+            self._start.append((fit.to_coefficients, fit.solution.parameters))
         return fit
 
     def linear_predictions(self, columns: Any, matrix: Floats, coefficients: Floats) -> Floats:
