@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
-from svymi.arrays import Floats, Ints
+from svymi.arrays import Floats, Ints, blocks_of_cells
 from svymi.data.columns import read_numbers
 from svymi.data.frames import as_names, require_columns
 from svymi.design.contract import Estimate, Sample, SurveyDesign, Weighted
@@ -26,7 +26,6 @@ FACTORS_ALIKE = 0.05
 ROWS_TO_JUDGE_THE_METHOD = 2000
 # Rows × replicates × estimates: about a second's work for a regression.
 CELLS_AT_ONCE = 200_000_000
-CELLS_IN_CACHE, LEAST_ROWS_IN_A_BLOCK = 24_000, 64
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,10 @@ class ReplicateDesign(SurveyDesign):
         rscales: A multiplier for each replicate, or one for all. `"jkn"` needs it: (nₕ − 1)/nₕ.
         mse: Centre at the full-sample estimate; if false, at the mean of the replicates.
         df: Degrees of freedom. By default the rank of the domain's replicate weights, less 1.
+
+    Raises:
+        SvymiError: If the arguments do not go together, as with `"fay"` and no `rho`. The columns
+            are checked against the method when the design is first used on a frame.
 
     Examples:
         >>> import svymi
@@ -222,7 +225,7 @@ class FunctionOfTotals:
 
     Attributes:
         summed: Gives the quantities to be summed: a row for each, with a column for each row.
-        finish: From their totals, with a column for each set of weights, to the estimates alike.
+        finish: From their totals, with a column for each set of weights, to such estimates.
     """
 
     summed: Callable[[], Floats]
@@ -238,12 +241,6 @@ class FunctionOfTotals:
         for some in blocks_of_cells(len(rows), weight_sets.shape[1]):
             totals += summed[:, some] @ weight_sets.take(rows[some], axis=0)
         return self.finish(totals).T
-
-
-def blocks_of_cells(rows: int, width: int) -> Iterator[slice]:
-    """Runs of rows that stay in the processor's cache, where each has `width` numbers."""
-    length = max(CELLS_IN_CACHE // max(width, 1), LEAST_ROWS_IN_A_BLOCK)
-    return (slice(start, start + length) for start in range(0, rows, length))
 
 
 class ReplicateDomain:

@@ -9,10 +9,9 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import expit, logit, softmax
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, blocks_of_cells
 from svymi.data.coding import MAX_COLUMNS, Factor
 from svymi.data.rows import AnalysedRows, CompletedRows
-from svymi.design.replicate import blocks_of_cells
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Traits
 from svymi.estimators.newton import Basis, Curvature, Fit, maximise

@@ -8,11 +8,10 @@ from typing import Self
 import numpy as np
 from statsmodels.genmod import families
 
-from svymi.arrays import Floats, Mask, blocks
+from svymi.arrays import Floats, Mask, blocks, blocks_of_cells
 from svymi.data.columns import Column
 from svymi.data.operators import numbers
 from svymi.data.rows import AnalysedRows, CompletedRows
-from svymi.design.replicate import blocks_of_cells
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Traits
 from svymi.estimators.links import link_name, means_of, possible_outcomes, slopes_of

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from svymi.arrays import Floats
+from svymi.arrays import Floats, blocks_of_cells
 from svymi.data.columns import Column
 from svymi.data.completed import CompletedData
 from svymi.data.expressions import Expression
 from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.design.contract import Estimate
-from svymi.design.replicate import blocks_of_cells
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Estimator, Traits
 from svymi.estimators.newton import SEPARATED, notes_at

@@ -195,10 +195,7 @@ class ProportionWithCount(Proportion):
 
 @dataclass(frozen=True, eq=False)
 class Count(Estimator):
-    """The size of a domain.
-
-    Once bound, it knows the `population` and the `n` of all the domains.
-    """
+    """The size of a domain. Once bound, it knows the `population` and `n` of all the domains."""
 
     population: float = np.nan
     n: int = 0

@@ -3,8 +3,7 @@
 import numpy as np
 from statsmodels.genmod import families
 
-from svymi.arrays import Floats, blocks
-from svymi.design.replicate import blocks_of_cells
+from svymi.arrays import Floats, blocks, blocks_of_cells
 from svymi.estimators.links import information_factors, means_of, score_factors
 from svymi.estimators.newton import Fit
 

@@ -1,7 +1,7 @@
 """Fisher scoring for a generalised linear model. `shares` are weights that total 1."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from statsmodels.genmod import families
@@ -32,16 +32,19 @@ class Likelihood:
 
     def __call__(self, coefficients: Floats) -> Curvature | None:
         size, family = len(coefficients), self.family
-        means, factors = np.empty(len(self.outcome)), np.empty(len(self.outcome))
         gradient, information = np.zeros(size), np.zeros((size, size))
+        factors, pearson = np.empty(len(self.outcome)), 0.0
+        binomial = isinstance(family, families.Binomial)
         for rows in blocks(len(self.outcome)):
-            x, shares = self.matrix[rows].T, self.shares[rows]
+            x, y, shares = self.matrix[rows].T, self.outcome[rows], self.shares[rows]
             predictor = coefficients @ x + self.offset[rows]
-            means[rows] = fitted = means_of(family, predictor)
-            factors[rows] = score_factors(family, self.outcome[rows], predictor, fitted)
+            means = means_of(family, predictor)
+            factors[rows] = score_factors(family, y, predictor, means)
             gradient += x @ (shares * factors[rows])
-            information += (x * (shares * information_factors(family, predictor, fitted))) @ x.T
-        dispersion = self._dispersion(means)
+            information += (x * (shares * information_factors(family, predictor, means))) @ x.T
+            if not binomial:
+                pearson += shares @ ((y - means) ** 2 / family.variance(means))
+        dispersion = 1.0 if binomial else max(abs(pearson), self._least_dispersion) or 1.0
         if not np.isfinite(gradient.sum() + information.sum() + dispersion):
             return None
 
@@ -51,9 +54,11 @@ class Likelihood:
                 np.multiply(left @ self.matrix[rows].T, factors[rows], out=products[:, rows])
             return products
 
-        log_likelihood = cache(
-            lambda: -family.deviance(self.outcome, means, var_weights=self.shares) / 2
-        )
+        @cache
+        def log_likelihood() -> float:
+            means = means_of(family, self.matrix @ coefficients + self.offset)
+            return -family.deviance(self.outcome, means, var_weights=self.shares) / 2
+
         return Curvature(
             log_likelihood, gradient, information, scores, dispersion, is_canonical(family)
         )
@@ -65,14 +70,11 @@ class Likelihood:
         average = self.shares @ self.outcome
         return np.array([average if lowest < average < highest else np.clip(average, 0.01, 0.99)])
 
-    def _dispersion(self, means: Floats) -> float:
-        """Pearson's estimate. An exact fit has none, so the outcome's rounding sets a floor."""
-        if isinstance(self.family, families.Binomial):
-            return 1.0
-        variance = self.family.variance
-        pearson = self.shares @ ((self.outcome - means) ** 2 / variance(means))
-        floor = 1e-10 * (self.shares @ self.outcome**2) / variance(self.typical_mean)[0]
-        return float(max(abs(pearson), floor)) or 1.0
+    @cached_property
+    def _least_dispersion(self) -> float:
+        """An exact fit has no dispersion, so the outcome's rounding error sets a floor."""
+        mean_square = self.shares @ self.outcome**2
+        return float(1e-10 * mean_square / self.family.variance(self.typical_mean)[0])
 
     def unbounded_binomial(self, coefficients: Floats) -> Curvature | None:
         """The binomial likelihood, letting an event's risk pass 1 and a non-event's pass 0.
