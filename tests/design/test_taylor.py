@@ -136,7 +136,9 @@ def schools(frame):
 def test_a_census_of_psus_makes_them_strata(schools):
     as_strata = Design(strata=("stratum", "psu"), psu="school", fpc="schools", weights="w")
     census = complete(schools.assign(psus=3), two_stages(weights="w")).mean("y", by="sex")
-    assert_allclose(census.cov_params(), complete(schools, as_strata).mean("y", by="sex").cov_params())
+    assert_allclose(
+        census.cov_params(), complete(schools, as_strata).mean("y", by="sex").cov_params()
+    )
 
 
 def test_the_jackknife_of_a_total_has_the_variance_of_all_stages(schools):
