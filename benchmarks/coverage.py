@@ -1,8 +1,10 @@
 """The simulation study: bias, variance and coverage of `svymi.fit` with its default settings.
 
     python benchmarks/coverage.py [--samples 1000] [--only NAME ...] [--stock-samples 1000]
+                                  [--keep FOLDER]
 
-Beside each figure stand those of the complete data and of statsmodels' own MICEData.
+Beside svymi's coverage stand those of the complete data and of statsmodels' own MICEData. The full
+study takes hours. With --keep, each sample's results are stored, so that it can be run in parts.
 """
 
 import argparse
@@ -11,7 +13,7 @@ import zlib
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Memory, Parallel, delayed
 from scenarios import DESIGN, SCENARIOS
 from statsmodels.imputation.mice import MICEData
 from tabulate import tabulate
@@ -95,12 +97,12 @@ def performance(results, truth):
     }
 
 
-def study(name, samples, stock_samples):
+def study(name, samples, stock_samples, memory):
     scenario = SCENARIOS[name]
     population, _ = scenario.draw(np.random.default_rng(0), TRUTH_SCALE)
     truths = complete_data(population, scenario)["estimate"]
     found = Parallel(n_jobs=-1)(
-        delayed(one_sample)(name, n, n < stock_samples) for n in range(samples)
+        delayed(memory.cache(one_sample))(name, n, n < stock_samples) for n in range(samples)
     )
     results = pd.DataFrame(
         [row for rows in found for row in rows], columns=["method", "place", *COLUMNS]
@@ -108,16 +110,16 @@ def study(name, samples, stock_samples):
     for place, label in enumerate(scenario.labels):
         groups = results[results["place"] == place].groupby("method")
         figures = {method: performance(rows, truths[label]) for method, rows in groups}
-        cells = [
-            "{coverage:.1f}, {bias:+.2f}, {variance:.2f}".format(**figures[method])
-            if method in figures
-            else "-"
-            for method in ("svymi", "complete", "MICEData")
-        ]
+        ours = figures["svymi"]
         yield [
             name + (f": {label}" if len(scenario.labels) > 1 else ""),
-            f"{figures['svymi']['fmi']:.3f}",
-            *cells,
+            f"{ours['fmi']:.3f}",
+            f"{ours['bias']:+.2f}",
+            f"{ours['variance']:.2f}",
+            *(
+                f"{figures[method]['coverage']:.1f}" if method in figures else "-"
+                for method in ("svymi", "complete", "MICEData")
+            ),
         ]
 
 
@@ -126,22 +128,16 @@ def main():
     parser.add_argument("--samples", type=int, default=1000)
     parser.add_argument("--only", nargs="*", default=[""], help="parts of scenario names")
     parser.add_argument("--stock-samples", type=int, default=1000, help="how many MICEData gets")
+    parser.add_argument("--keep", help="a folder for the results, to be emptied if svymi changes")
     arguments = parser.parse_args()
-    rows = []
+    rows, memory = [], Memory(arguments.keep, verbose=0)
     for name in SCENARIOS:
         if any(part.lower() in name.lower() for part in arguments.only):
-            for row in study(name, arguments.samples, arguments.stock_samples):
+            for row in study(name, arguments.samples, arguments.stock_samples, memory):
                 print(*row, sep=" | ", flush=True)
                 rows.append(row)
-    print("\nCoverage in %, bias in SDs of the estimate, estimated over true variance\n")
-    print(
-        tabulate(
-            rows,
-            ["Scenario", "FMI", "svymi", "Complete data", "MICEData"],
-            "pipe",
-            disable_numparse=True,
-        )
-    )
+    headers = ["Scenario", "FMI", "Bias", "Variance", "Coverage", "Complete data", "MICEData"]
+    print(tabulate(rows, headers, "pipe", disable_numparse=True))
 
 
 if __name__ == "__main__":

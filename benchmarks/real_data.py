@@ -1,8 +1,8 @@
 """Checks of the imputer and of the forecast on real survey files.
 
-    python benchmarks/real_data.py FOLDER CHECK [--repeats 1000]
+    python benchmarks/real_data.py FOLDER CHECK [--repeats 200]
 
-CHECK is blanks, other-blanks, blanks-by-age or forecast.
+CHECK is physicians or forecast.
 FOLDER holds namcs2008.csv.gz and nhanes2017_2018.csv.gz, as docs/validation.md describes them.
 """
 
@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy import stats
 
 import svymi
 
@@ -20,83 +19,44 @@ NAMCS = svymi.Design(strata="cstratm", psu="cpsum", weights="patwt")
 NHANES = svymi.Design(strata="sdmvstra", psu="sdmvpsu", weights="wtmec2yr")
 VISIT_COLUMNS = ["age_group", "sex", "region", "msa", "specialty"]
 MEASUREMENTS = ["poverty_ratio", "bp_systolic1", "total_chol", "waist_cm"]
-OTHER_ANSWERS = [
-    "ethnicity",
-    "seen_before",
-    "hypertension",
-    "diabetes",
-    "tobacco",
-    "major_reason",
-    "payment",
-]
+PHYSICIANS = 300
 
 
-def recover(visits, answer, unit, number):
-    """Blank out an answer for 30% of the visits or physicians, and estimate its shares."""
-    rng = np.random.default_rng(number)
-    units, labels = pd.factorize(visits[unit])
-    hidden = (rng.random(len(labels)) < 0.3)[units]
-    blanked = visits.assign(**{answer: visits[answer].mask(hidden)})
-    options = {"auxiliary": VISIT_COLUMNS, "clusters": "phycode", "m": 20, "seed": rng}
-    table = svymi.fit(f"{answer} ~ 1", blanked, NAMCS, **options).to_frame()
-    return table[["estimate", "between", "se"]]
-
-
-def recovery(found, known):
-    """The value before blanking differs from the pooled one by imputation alone, so B judges it."""
-    errors, variances = found["estimate"] - known, (1 + 1 / 20) * found["between"]
-    return {
-        "Coverage": 100 * np.mean(errors.abs() <= stats.t.ppf(0.975, 19) * np.sqrt(variances)),
-        "Bias": errors.mean(),
-        "Bias / SE": errors.mean() / found["se"].mean(),
-        "B / squared error": variances.mean() / np.mean(errors**2),
-    }
-
-
-def recoveries(folder, answer, unit, repeats):
-    columns = ["visit_id", "cstratm", "cpsum", "patwt", "phycode", answer, *VISIT_COLUMNS]
-    visits = pd.read_csv(folder / "namcs2008.csv.gz", dtype={answer: "category"})[columns]
-    visits["patwt"] *= visits[answer].notna()
-    known = svymi.ImputedSurvey.from_frames([visits], NAMCS).proportion(answer).params
-    found = pd.concat(
-        Parallel(-1)(delayed(recover)(visits, answer, unit, n) for n in range(repeats))
+def resampled(visits, answer, number):
+    """Draw physicians with replacement, hide the answer for 30% of them, and estimate shares."""
+    rng, rows_of = np.random.default_rng(number), visits.groupby("phycode").indices
+    chosen = [rows_of[code] for code in rng.choice(list(rows_of), PHYSICIANS)]
+    physician = np.repeat(np.arange(PHYSICIANS), list(map(len, chosen)))
+    sample = visits.iloc[np.concatenate(chosen)].assign(phycode=physician).reset_index(drop=True)
+    hidden = sample.assign(
+        **{answer: sample[answer].mask((rng.random(PHYSICIANS) < 0.3)[physician])}
     )
-    # The two shares of a yes/no answer are one estimate.
-    for level, share in known.iloc[-1 if len(known) == 2 else 0 :].items():
-        yield {"Answer": answer, "Level": level, **recovery(found.loc[level], share)}
+    design = svymi.Design(psu="phycode", weights="patwt")
+    results = {
+        "svymi": svymi.fit(
+            f"{answer} ~ 1", hidden, design, auxiliary=VISIT_COLUMNS, m=20, seed=rng
+        ),
+        "Complete data": svymi.ImputedSurvey.from_frames([sample], design).proportion(answer),
+    }
+    return pd.concat({name: result.to_frame() for name, result in results.items()})
 
 
-def blanks(folder, repeats):
-    for name, unit in (("Scattered visits", "visit_id"), ("Whole physicians", "phycode")):
-        for row in recoveries(folder, "race", unit, repeats):
-            yield {"Blanked": name, **row}
-
-
-def other_blanks(folder, repeats):
-    for answer in OTHER_ANSWERS:
-        yield from recoveries(folder, answer, "phycode", repeats)
-
-
-def recover_by_age(adults, answer, number):
-    """Blank out an answer for about 30%, the old far more often, and estimate its mean by sex."""
-    rng = np.random.default_rng(number)
-    hidden = rng.logistic(size=len(adults)) < stats.zscore(adults["age"]) - 1
-    blanked = adults.assign(**{answer: adults[answer].mask(hidden)})
-    options = {"by": "sex", "auxiliary": ["age"], "m": 20, "seed": rng}
-    table = svymi.fit(f"{answer} ~ 1", blanked, NHANES, **options).to_frame()
-    return table[["estimate", "between", "se"]]
-
-
-def blanks_by_age(folder, repeats):
-    people = pd.read_csv(folder / "nhanes2017_2018.csv.gz").query("age >= 20 and wtmec2yr > 0")
-    for answer in MEASUREMENTS:
-        adults = people.dropna(subset=answer).reset_index(drop=True)
-        known = svymi.ImputedSurvey.from_frames([adults], NHANES).mean(answer, by="sex").params
-        found = pd.concat(
-            Parallel(-1)(delayed(recover_by_age)(adults, answer, n) for n in range(repeats))
-        )
-        for label, mean in known.items():
-            yield {"Answer": answer, "Sex": label[0], **recovery(found[found.index == label], mean)}
+def physicians(folder, repeats):
+    """NAMCS 2008's visits with a known race are the population, and its physicians the PSUs."""
+    visits = pd.read_csv(folder / "namcs2008.csv.gz").dropna(subset="race")
+    visits = visits[["phycode", "patwt", "race", *VISIT_COLUMNS]]
+    truth = visits.groupby("race")["patwt"].sum() / visits["patwt"].sum()
+    found = pd.concat(Parallel(-1)(delayed(resampled)(visits, "race", n) for n in range(repeats)))
+    for (method, level), rows in found.groupby(level=[0, 1]):
+        errors = rows["estimate"] - truth[level]
+        yield {
+            "Race": level,
+            "Data": method,
+            "Coverage": 100
+            * np.mean((rows["ci_low"] < truth[level]) & (truth[level] < rows["ci_high"])),
+            "Bias in SDs": errors.mean() / errors.std(),
+            "Variance ratio": np.mean(rows["se"] ** 2) / errors.var(),
+        }
 
 
 def forecast_errors(name, data, design, groupings, m, **options):
@@ -126,16 +86,11 @@ def forecast(folder, _):
 
 
 if __name__ == "__main__":
-    checks = {
-        "blanks": blanks,
-        "other-blanks": other_blanks,
-        "blanks-by-age": blanks_by_age,
-        "forecast": forecast,
-    }
+    checks = {"physicians": physicians, "forecast": forecast}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("check", choices=checks)
-    parser.add_argument("--repeats", type=int, default=1000)
+    parser.add_argument("--repeats", type=int, default=200)
     arguments = parser.parse_args()
     check = checks[arguments.check]
     print(

@@ -1,8 +1,9 @@
 """Time and peak memory of each workload beside its peers, and how both grow.
 
-    python benchmarks/speed.py NAMCS_FILE [--only A B C D growth memory]
+    python benchmarks/speed.py FOLDER [--only A B C D files growth memory] [--runs 3]
 
-It needs the `bench` extra, and Rscript with mice, survey and mitools. Each job has its own process.
+FOLDER holds the real files. It needs the `bench` extra, and Rscript with mice, survey and mitools.
+Each job has its own process. To time another version, put its `src` on PYTHONPATH.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import workloads
 from tabulate import tabulate
@@ -20,10 +22,15 @@ from tabulate import tabulate
 HERE = Path(__file__).parent
 PYTHON, R = [sys.executable, HERE / "workloads.py"], ["Rscript", HERE / "peers.R"]
 BASE = {"rows": 20_000, "clusters": 200, "domains": 10, "imputations": 20}
+ESTIMATION = [sys.executable, HERE / "estimation_workloads.py"]
 
 
 def measure(*command):
-    """The job's seconds, and the peak resident GB of its processes, data included."""
+    """The medians of the job's seconds, and of the peak resident GB of its processes."""
+    return np.median([measure_once(command) for _ in range(arguments.runs)], axis=0)
+
+
+def measure_once(command):
     with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as job:
         peak = 0
         while job.poll() is None:
@@ -43,11 +50,10 @@ def side_by_side(name, ours, peers):
         yield name, peer, seconds, their_seconds, their_seconds / seconds, memory, their_memory
 
 
-def workload(letter, namcs_file, csv):
+def workload(letter, folder, csv):
     if letter == "A":
-        yield from side_by_side(
-            "A", ["namcs", namcs_file], {"R mice + survey": [*R, "namcs", namcs_file]}
-        )
+        peer = [*R, "namcs", f"{folder}/namcs2008.csv.gz"]
+        yield from side_by_side("A", ["namcs", folder], {"R mice + survey": peer})
     if letter == "B":
         workloads.numeric_columns().to_csv(csv, index=False)
         peers = {"MICEData": [*PYTHON, "numeric_statsmodels"], "R mice": [*R, "numeric", csv]}
@@ -69,7 +75,19 @@ def workload(letter, namcs_file, csv):
         )
 
 
+def large_jobs(folder):
+    for job in ("namcs2018", "nhanes", "nhanes_declared", "yrbs", "nhis"):
+        yield job, *measure(*PYTHON, job, folder)
+    for job, rows in (("rows_as_psus", 400_000), ("with_replicates", 300_000)):
+        for size in (rows // 10, rows):
+            yield f"{job}, {size:,} rows", *measure(*PYTHON, job, size)
+    for job in ("replicate_model", "margins"):
+        yield job, *measure(*ESTIMATION, job)
+
+
 def growth():
+    narrow, wide = (measure(*PYTHON, "mixed", 20_000, columns) for columns in (12, 48))
+    yield "48 columns for 12", *(wide / narrow)
     seconds, memory = measure(*PYTHON, "whole", *BASE.values())
     for name, size in BASE.items():
         more_seconds, more_memory = measure(*PYTHON, "whole", *(BASE | {name: 10 * size}).values())
@@ -82,17 +100,18 @@ def show(rows, headers):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("namcs_file")
-    parser.add_argument("--only", nargs="*", default=[*"ABCD", "growth", "memory"])
+    parser.add_argument("folder")
+    parser.add_argument("--only", nargs="*", default=[*"ABCD", "files", "growth", "memory"])
+    parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         csv = Path(folder) / "data.csv"
-        rows = [
-            row for letter in arguments.only for row in workload(letter, arguments.namcs_file, csv)
-        ]
+        rows = [row for letter in arguments.only for row in workload(letter, arguments.folder, csv)]
     show(rows, ["Workload", "Peer", "svymi s", "Peer s", "Ratio", "svymi GB", "Peer GB"])
+    if "files" in arguments.only:
+        show(large_jobs(arguments.folder), ["Job", "Seconds", "GB"])
     if "growth" in arguments.only:
-        show(growth(), ["Ten times as many", "Time ×", "Memory ×"])
+        show(growth(), ["Growth", "Time ×", "Memory ×"])
     if "memory" in arguments.only:
         show(
             [measure(*PYTHON, "whole", 1_000_000, 2000, 10, 100, 16)],

@@ -2,7 +2,7 @@
 
     python benchmarks/workloads.py JOB [ARGUMENT ...]
 
-prints one job's seconds. speed.py runs them all.
+prints one job's seconds. speed.py runs them all. FOLDER holds the real files.
 """
 
 import sys
@@ -21,6 +21,14 @@ PREDICTORS = ["x1", "x2", "x3", "x4", "x5"]
 NAMCS_COLUMNS = [
     *("race", "ethnicity", "payment", "tobacco", "time_md", "bp_systolic", "n_chronic", "diabetes"),
     *("age", "sex", "region", "msa", "specialty", "n_meds"),
+]
+NAMCS_2018_COLUMNS = [
+    *("race", "ethnicity", "payment", "major_reason", "time_md", "bp_systolic", "n_chronic"),
+    *("seen_before", "age", "sex", "msa", "specialty_group", "n_meds"),
+]
+NHANES_COLUMNS = [
+    *("education", "poverty_ratio", "smoking", "alcohol12", "diabetes", "hypertension", "bmi"),
+    *("waist", "sbp", "cholesterol", "hdl", "hba1c", "age", "sex", "race"),
 ]
 
 
@@ -58,17 +66,20 @@ def imputations(rows=1_000_000, psus=2000, domains=10, m=20):
     ]
 
 
+def fay_weights(frame):
+    signs = hadamard(128)[:80, frame["stratum"] + 1].T * np.where(frame[["psu"]] % 2, 1, -1)
+    weights = pd.DataFrame((1 + 0.5 * signs) * frame[["w"]].to_numpy(), columns=range(1, 81))
+    return weights.add_prefix("r")
+
+
 def replicated_imputations():
     frames = imputations(100_000, 160, m=10)
-    first = frames[0]
-    signs = hadamard(128)[:80, first["stratum"] + 1].T * np.where(first[["psu"]] % 2, 1, -1)
-    weights = pd.DataFrame((1 + 0.5 * signs) * first[["w"]].to_numpy(), columns=range(1, 81))
-    weights = weights.add_prefix("r")
+    weights = fay_weights(frames[0])
     return [pd.concat([frame[["w", "domain", "y"]], weights], axis=1) for frame in frames]
 
 
-def namcs(path):
-    visits = pd.read_csv(path)
+def namcs(folder):
+    visits = pd.read_csv(f"{folder}/namcs2008.csv.gz")
 
     def work():
         design = Design(strata="cstratm", psu="cpsum", weights="patwt")
@@ -79,6 +90,71 @@ def namcs(path):
         survey.glm("diabetes ~ race + tobacco + age + sex", "binomial").to_frame()
 
     return work, 1
+
+
+def converged(*arguments, **options):
+    def work():
+        assert impute(*arguments, seed=1, **options).diagnostics()["converged"].all()
+
+    return work, 1
+
+
+def namcs2018(folder):
+    visits = pd.read_csv(f"{folder}/namcs2018.csv.gz")
+    design = Design(strata="cstratm", psu="cpsum", weights="patwt")
+    return converged(visits, design, NAMCS_2018_COLUMNS, domains="specialty_group")
+
+
+def nhanes(folder, *analyses):
+    people = pd.read_csv(f"{folder}/nhanes2003_2006_mortality.csv.gz")
+    design = Design(strata="sdmvstra", psu="sdmvpsu", weights="wtmec4yr")
+    return converged(people, design, NHANES_COLUMNS, analyses=analyses)
+
+
+def nhanes_declared(folder):
+    return nhanes(folder, "hba1c ~ bmi * (sex + race + smoking + education) + bs(age, df=4)")
+
+
+def yrbs(folder, items=98):
+    students = pd.read_csv(f"{folder}/yrbs2019.csv.gz")
+    design = Design(strata="stratum", psu="psu", weights="weight")
+    return converged(students, design, list(students.filter(regex=r"^q\d"))[: int(items)])
+
+
+def nhis(folder):
+    from svymi import check
+
+    adults = pd.read_csv(f"{folder}/nhis2017_adults.csv.gz").drop(columns=["hhx", "fmx", "fpx"])
+    design = Design(strata="pstrat", psu="ppsu", weights="wtfa_sa")
+    report = check(adults, design)
+    return converged(adults.replace(report.codes, np.nan), design, rules=report.rules)
+
+
+def mixed_columns(rows, columns):
+    """Correlated numbers and yes/no answers by turns, of which every other pair is 20% missing."""
+    rng = np.random.default_rng(4)
+    values = rng.normal(size=(rows, columns)) + rng.normal(size=(rows, 1))
+    values[:, 1::2] = values[:, 1::2] > 0.5
+    values[(rng.random(values.shape) < 0.2) & (np.arange(columns) % 4 < 2)] = np.nan
+    return pd.DataFrame(values).add_prefix("v")
+
+
+def mixed(rows, columns):
+    values = mixed_columns(int(rows), int(columns))
+    return converged(design_columns(int(rows), 200, 1).join(values), DESIGN, list(values))
+
+
+def rows_as_psus(rows):
+    values = mixed_columns(rows := int(rows), 6)
+    frame = design_columns(rows, rows, 1).assign(stratum=np.arange(rows) * 2000 // rows)
+    return converged(frame.join(values), DESIGN, list(values))
+
+
+def with_replicates(rows):
+    values = mixed_columns(rows := int(rows), 6)
+    frame = design_columns(rows, 160, 1)
+    frame = pd.concat([frame[["w"]], values, fay_weights(frame)], axis=1)
+    return converged(frame, ReplicateDesign("w", r"r\d+", "fay", rho=0.5), list(values))
 
 
 def numeric():

@@ -115,11 +115,21 @@ class ModelData:
             return None, self.hierarchy
         return Groups(list(self.hierarchy.groups())[level]), self.hierarchy.above(level)
 
-    def training(self, name: str, layout: Layout) -> tuple[Predictors, Floats]:
-        """The observed units, or a sample of them, and their values."""
+    def training(
+        self, name: str, layout: Layout, guided: Collection[str] = ()
+    ) -> tuple[Predictors, Floats]:
+        """The observed units, or a sample of them, and their values.
+
+        Rows that lack a column which it guides are left out if enough remain. With that column at
+        its average, they would pass for curves and for errors that are not normal.
+        """
         groups, hierarchy = self.units(name)
         values = by_unit(groups, self.columns[name].values)
         units = np.flatnonzero(~np.isnan(values))
+        if guided:
+            lacking = np.concatenate([self.missing[other] for other in guided])
+            whole = np.setdiff1d(units, lacking)
+            units = whole if 2 * len(whole) > len(units) else units
         if len(units) > MOST_ROWS_TO_CHOOSE_ON:
             rng = np.random.default_rng(0)
             units = np.sort(rng.choice(units, MOST_ROWS_TO_CHOOSE_ON, replace=False))

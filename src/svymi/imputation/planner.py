@@ -209,4 +209,5 @@ class _Planner:
         if not formula:
             optional = data.terms.optional(predictors, self._share_imputed(name))
         observed = values[~np.isnan(values)]
-        return build_model(column, observed, *data.training(name, layout), optional, rule)
+        training = data.training(name, layout, self._guided_by(name))
+        return build_model(column, observed, *training, optional, rule)

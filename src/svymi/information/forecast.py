@@ -32,10 +32,7 @@ NO_CLOSED_FORM = (
 
 
 class ExpectedVariances:
-    """W and B of linear estimates of one variable.
-
-    W is that of the predictions, and of the noise.
-    """
+    """W and B of linear estimates of one variable. W is that of the predictions and the noise."""
 
     def __init__(self, model: WorkingModel) -> None:
         self.model, predictions = model, model.predictions()
@@ -79,9 +76,7 @@ def linear_form(plan: Plan, name: str, values: Values) -> tuple[Floats, Floats] 
 def placeholder(
     frame: pd.DataFrame, design: SurveyDesign, specification: Specification, shown: Collection[str]
 ) -> tuple[ImputedSample, Plan]:
-    """The plan of an imputation, and a sample that has observed values at random in the missing
-    cells.
-    """
+    """A sample with observed values at random in its missing cells, and its imputation's plan."""
     indexed = reviewed_sample(frame, design, specification, shown)
     data = observed_data(frame, indexed, specification)
     plan = make_plan(data, indexed, specification)

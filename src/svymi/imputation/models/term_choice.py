@@ -112,8 +112,9 @@ class TermChooser:
         draft = Draft(rows, QuickFit(np.zeros(0), trust * gradients, weights, factor))
         if encoders:
             features, widths = self._stacked(encoders, rows), [e.width for e in encoders]
-            found = evidence.support(features, widths, draft.fit, self.features[:1, rows])
-            draft.add([(encoder,) for encoder in encoders], *found)
+            support, sds = evidence.support(features, widths, draft.fit, self.features[:1, rows])
+            # A doubtful term here slows the chains and hardly moves a mean, so it needs evidence.
+            draft.add([(e,) for e in encoders], np.where(support > 0, support, -np.inf), sds)
             draft.trim(self.optional.room)
         return draft
 
