@@ -34,7 +34,7 @@ def test_the_model_suits_the_data(frame, make, model):
     assert survey.diagnostics().loc["y", "model"] == model
     unseen = set(imputed_values(survey, frame, "y").ravel()) - set(frame["y"].dropna())
     if model != "normal" and unseen:
-        assert frame["y"].nunique() > 101 and frame["y"].nlargest(2).is_unique
+        assert frame["y"].nlargest(20).nunique() >= 15 and frame["y"].nlargest(2).is_unique
         assert min(unseen) > frame["y"].max()
 
 

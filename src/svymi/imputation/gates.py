@@ -1,6 +1,6 @@
 """Skip patterns: which rows were asked a question, as far as the observed data tell."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
@@ -49,29 +49,36 @@ class Gate:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What follow-up questions tell about a missing gate.
+    """What follow-up questions tell about the candidates for a missing gate.
 
     An answer shows that the gate was open. Where such answers occur, a blank is evidence that it
     was shut; to ignore that would count the open gates twice.
 
     Attributes:
-        blank_chance: The chance that the follow-ups are blank behind an open but missing gate.
+        blanks: For each candidate and unit, its rows that would be open and yet have no answer.
+        answered: The number of rows that do have one.
     """
 
-    gate: Gate
-    blank_chance: float
+    blanks: Floats
+    answered: int
 
-    @classmethod
-    def draw(cls, gate: Gate, values: Values, rows: Ints, rng: np.random.Generator) -> "Evidence":
-        rows = rows[gate.uncertain[rows]]
-        answered = gate.forced[rows]
-        blank = gate.holds(values, rows) & ~answered
-        return cls(gate, rng.beta(0.5 + blank.sum(), 0.5 + answered.sum()))
 
-    def log_likelihood(self, candidates: Values, rows: Ints) -> Floats:
-        is_open, answered = self.gate.condition.truth(candidates) == 1, self.gate.forced[rows]
-        if_open = np.where(answered, 0, np.log(self.blank_chance))
-        return np.where(is_open, if_open, np.where(answered, -np.inf, 0))
+def choose_candidates(
+    scores: Floats, evidence: Sequence[Evidence], rng: np.random.Generator
+) -> Ints:
+    """One candidate for each unit, from their log weights. The first is the current value.
+
+    The chance of a blank behind an open gate is unknown, and it moves only as far as the choices
+    do. So the two are drawn by turns, several times.
+    """
+    units, chosen = np.arange(scores.shape[1]), np.zeros(scores.shape[1], dtype=int)
+    for _ in range(len(scores) if evidence else 1):
+        total = scores + rng.gumbel(size=scores.shape)
+        for each in evidence:
+            chance = rng.beta(0.5 + each.blanks[chosen, units].sum(), 0.5 + each.answered)
+            total += each.blanks * np.log(chance)
+        chosen = total.argmax(axis=0)
+    return chosen
 
 
 def revealing_gates(gates: Mapping[str, Gate], name: str, missing: Ints) -> list[Gate]:

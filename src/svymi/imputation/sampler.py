@@ -10,7 +10,7 @@ from svymi.errors import SvymiError
 from svymi.imputation.constraints import Constraint
 from svymi.imputation.encoders import Values
 from svymi.imputation.features import Candidates, FeatureStore, Layout, Predictors
-from svymi.imputation.gates import Evidence, revealing_gates
+from svymi.imputation.gates import Evidence, choose_candidates, revealing_gates
 from svymi.imputation.mixed.metropolis import CANDIDATES
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.scale import shifted
@@ -126,12 +126,7 @@ class Sampler:
 
     def draw_values(self, name: str) -> Floats:
         """New values for the column's missing cells; NaN where its gate is shut."""
-        target, rng = self.plan.targets[name], self.state.rng
-        asked = asked_cells(self.plan, self.values, name)
-        evidence = [
-            Evidence.draw(gate, self.values, target.missing[asked], rng)
-            for gate in self._gates[name]
-        ]
+        target, asked = self.plan.targets[name], asked_cells(self.plan, self.values, name)
         unit_of_cell = (
             target.missing if target.groups is None else target.groups.of_row[target.missing]
         )
@@ -139,7 +134,7 @@ class Sampler:
         wanted = asked if target.groups is None else np.isin(target.units, unit_of_cell[asked])
         for place, conditional in enumerate(target.conditionals):
             if len(units := target.units[conditional.units & wanted]):
-                found[units] = self._draw_units(target, place, units, evidence)
+                found[units] = self._draw_units(target, place, units)
         draws = np.where(asked, found[unit_of_cell], np.nan)
         for equation in self.plan.equations.values():
             if len(cells := np.flatnonzero((equation.unknown[target.missing] == name) & asked)):
@@ -221,28 +216,15 @@ class Sampler:
         own = [each for each in self.plan.constraints if not names.isdisjoint(each.columns)]
         return [*own, *self._gates[name]]
 
-    def _draw_units(
-        self, target: Target, place: int, units: Ints, evidence: Sequence[Evidence]
-    ) -> Floats:
-        model, rng = self.state.models[target.name][place], self.state.rng
-        if evidence or target.outcomes:
-            draws = np.concatenate(
-                [
-                    self._guided_draw(target, place, units[part], evidence)
-                    for part in blocks(len(units))
-                ]
-            )
+    def _draw_units(self, target: Target, place: int, units: Ints) -> Floats:
+        name, model = target.name, self.state.models[target.name][place]
+        if self._gates[name] or target.outcomes:
+            parts = (self._guided_draw(target, place, units[part]) for part in blocks(len(units)))
+            draws = np.concatenate(list(parts))
         else:
-            draws = _checked(
-                model,
-                model.draw(
-                    self.predictors(target.name, units, place, "drawing"),
-                    rng,
-                    self._shifts.get(target.name, 0),
-                ),
-                units,
-                self.plan.columns[target.name].labels,
-            )
+            predictors = self.predictors(name, units, place, "drawing")
+            draws = model.draw(predictors, self.state.rng, self._shifts.get(name, 0))
+            draws = _checked(model, draws, units, self.plan.columns[name].labels)
         if self._constraints[target.name]:
             self._mend(target, place, units, draws)
         return draws
@@ -305,9 +287,7 @@ class Sampler:
         is_open = gate.condition.truth(deciding) == 1
         return np.where(is_open, np.where(is_fresh | np.isnan(values), donors, values), np.nan)
 
-    def _guided_draw(
-        self, target: Target, place: int, units: Ints, evidence: Sequence[Evidence]
-    ) -> Floats:
+    def _guided_draw(self, target: Target, place: int, units: Ints) -> Floats:
         """Choose among the current value and fresh proposals, by how well each fits its rows.
 
         Guided by outcomes, this is the substantive-model-compatible draw of Bartlett et al. (2015).
@@ -321,14 +301,12 @@ class Sampler:
         proposed = np.array(proposer.draw(own, rng), dtype=float)
         current = by_unit(target.groups, self.values[name])[units]
         proposed[: len(units)] = np.where(np.isnan(current), proposed[: len(units)], current)
-        scores = rng.gumbel(size=len(proposed))
+        scores = np.zeros(len(proposed))
         if proposer is not model:
             scores += model.log_likelihood(own, proposed) - proposer.log_likelihood(own, proposed)
         rows, owner = target.rows_of(units)
-        repeated, owners = (
-            np.tile(rows, copies),
-            (np.arange(copies)[:, None] * len(units) + owner).ravel(),
-        )
+        repeated = np.tile(rows, copies)
+        owners = (np.arange(copies)[:, None] * len(units) + owner).ravel()
         changed, fit = self._with_values(name, repeated, proposed[owners]), np.zeros(len(repeated))
         for outcome in target.outcomes:
             if (outcome, 0) not in self._training:
@@ -340,9 +318,13 @@ class Sampler:
             fit += answered * self.state.models[outcome][0].log_likelihood(
                 Candidates(base, copies, changed), answers
             )
-        for each in evidence:
-            values = {n: self._given(changed, n, repeated, len(rows)) for n in each.gate.columns}
-            fit += each.log_likelihood(values, repeated)
+        evidence = []
+        for gate in self._gates[name]:
+            values = {n: self._given(changed, n, repeated, len(rows)) for n in gate.columns}
+            is_open, answered = gate.condition.truth(values) == 1, gate.forced[repeated]
+            fit -= 1e9 * (answered & ~is_open)
+            blanks = np.bincount(owners, is_open & ~answered & gate.uncertain[repeated])
+            evidence.append(Evidence(blanks.reshape(copies, -1), int(gate.forced[rows].sum())))
         scores += np.bincount(owners, fit)
         if isinstance(shift := self._shifts.get(name), Mapping):
             scores += sum(amount * (proposed == level) for level, amount in shift.items())
@@ -351,9 +333,8 @@ class Sampler:
             proposed = shifted(proposed, shift, support[~np.isnan(support)], rng)
         if self._constraints[name]:
             scores[~self._allowed(target, np.tile(units, copies), proposed)] -= 1e9
-        return proposed.reshape(copies, -1)[
-            scores.reshape(copies, -1).argmax(axis=0), np.arange(len(units))
-        ]
+        chosen = choose_candidates(scores.reshape(copies, -1), evidence, rng)
+        return proposed.reshape(copies, -1)[chosen, np.arange(len(units))]
 
 
 def completed_values(plan: Plan, imputed: Values) -> dict[str, Floats]:

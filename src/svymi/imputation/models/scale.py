@@ -21,7 +21,7 @@ from svymi.imputation.models.thresholds import ThresholdPosterior
 
 KNOT_SPACING = 0.4
 # A tail is judged from this many rows, and goes on for this many normal scores.
-TAIL_ROWS, TAIL_LENGTH = 20, 1.5
+TAIL_ROWS, TAIL_LENGTH = 20, 1.25
 # The top tenth's mean excess over its distance from the median: 0.13 if uniform, 0.37 if normal.
 LEAST_TAPER = 0.3
 
