@@ -1,6 +1,7 @@
 """Running independent tasks through joblib, with one result whatever the number of workers."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
@@ -33,7 +34,9 @@ def run_tasks(
     workers = min(len(tasks), _workers(n_jobs, serial_seconds))
     results = "generator" if backend.supports_return_generator else "list"
     try:
-        with one_blas_thread():
+        with one_blas_thread(), warnings.catch_warnings():
+            # loky replaces a worker whose memory has grown since its first task, and loses nothing.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
             yield from joblib.Parallel(workers, return_as=results)(
                 joblib.delayed(_on_one_thread)(function, *task) for task in tasks
             )

@@ -9,6 +9,7 @@ from samples import DESIGN, refused, simulated, with_blanks
 import svymi
 from svymi import parallel
 from svymi.imputation import run
+from svymi.imputation.convergence import ChainHistory
 
 INCOMPLETE = with_blanks(simulated(), "y", "sick")
 
@@ -103,3 +104,16 @@ def test_a_progress_bar_reaches_a_terminal_and_no_log(monkeypatch, is_terminal):
 def test_impossible_settings_are_refused(options):
     with refused(f"^{next(iter(options))} must be"):
         svymi.impute(INCOMPLETE, DESIGN, **options)
+
+
+@pytest.mark.parametrize("slow", ["sick", "y"])
+def test_a_follow_up_agrees_with_its_gate_when_only_one_of_them_goes_on(monkeypatch, slow):
+    unconverged = property(lambda run: [slow] * (run.thin < 10 and slow in run.traces))
+    monkeypatch.setattr(ChainHistory, "unconverged", unconverged)
+    frame = simulated()
+    frame = with_blanks(frame.assign(y=frame["y"].where(frame["sick"] == "Yes")), "sick", "y")
+    rules = {"y": svymi.Rule(when="sick == 'Yes'")}
+    survey = svymi.impute(frame, DESIGN, ["sick", "y", "x"], rules=rules, seed=1)
+    found = survey.to_long().query("`.imp` > 0")
+    assert survey.diagnostics().loc[slow, "thin"] == 10
+    assert found["y"].notna().equals(found["sick"] == "Yes")

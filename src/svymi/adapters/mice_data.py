@@ -12,7 +12,7 @@ from svymi.data.frames import Names, as_frame
 from svymi.data.rules import Rule
 from svymi.engine.declared import declare
 from svymi.errors import SvymiError, require_choice, require_count
-from svymi.imputation.specification import Domains, specify
+from svymi.imputation.specification import DomainNames, specify
 
 
 class SurveyMICEData(ChainWithImputers, ChainWithPlots):
@@ -66,7 +66,7 @@ class SurveyMICEData(ChainWithImputers, ChainWithPlots):
         columns: Names = None,
         *,
         where: str | None = None,
-        domains: Domains = None,
+        domains: DomainNames = None,
         clusters: Names = None,
         rules: Mapping[str, Rule] | None = None,
         analyses: str | Iterable[str] | None = None,

@@ -13,7 +13,7 @@ from svymi.engine.declared import declare
 from svymi.engine.sample import ImputedSample
 from svymi.imputation.impute import Seed, review
 from svymi.imputation.run import RunOptions
-from svymi.imputation.specification import Domains, specify
+from svymi.imputation.specification import DomainNames, specify
 from svymi.survey.imputed import ImputedSurvey
 
 
@@ -68,7 +68,7 @@ def impute(
     columns: Names = None,
     *,
     where: str | None = None,
-    domains: Domains = None,
+    domains: DomainNames = None,
     clusters: Names = None,
     rules: Mapping[str, Rule] | None = None,
     derived: Mapping[str, str | Callable[[pd.DataFrame], Any]] | None = None,

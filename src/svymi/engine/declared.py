@@ -15,14 +15,14 @@ from svymi.data.universe import universe_rows
 from svymi.design.contract import SurveyDesign
 from svymi.engine.written_out import WrittenOut
 from svymi.errors import listing, suggestion
-from svymi.imputation.specification import Domains, Specification, as_groups, several
+from svymi.imputation.specification import DomainNames, Specification, as_groups, several
 
 
 def declare(
     frame: pd.DataFrame,
     design: SurveyDesign,
     specification: Specification,
-    domains: Domains,
+    domains: DomainNames,
     analyses: str | Iterable[str] | None,
     derived: Mapping[str, Any] | None = None,
 ) -> Specification:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
@@ -238,13 +239,18 @@ def _advance_all(
 
 def _tied_to(plan: Plan, names: Collection[str]) -> set[str]:
     """With the columns that cannot keep their values while these move."""
-    links = [
-        *({name, *target.partners} for name, target in plan.targets.items()),
-        *({name, *gate.columns} for name, gate in plan.gates.items()),
-        *({*constraint.columns} for constraint in plan.constraints),
-    ]
-    tied, drawn = set(names), {*plan.filled}
-    while more := set().union(*(link & drawn for link in links if link & tied)) - tied:
+    order = list(plan.targets)
+    followers = defaultdict[str, set[str]](set)
+    for place, name in enumerate(order):
+        followers[name] |= plan.targets[name].partners.intersection(order[place:])
+    for name, gate in plan.gates.items():
+        for source in gate.columns:
+            followers[source].add(name)
+    for constraint in plan.constraints:
+        for name in constraint.columns:
+            followers[name].update(constraint.columns)
+    tied = set(names)
+    while more := set().union(*(followers[name] for name in tied)).intersection(plan.filled) - tied:
         tied |= more
     return tied.union(*(target.outcomes for name, target in plan.targets.items() if name in tied))
 

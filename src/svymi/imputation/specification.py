@@ -11,7 +11,7 @@ from svymi.data.rules import Rule, read_rules, self_contained
 from svymi.design.contract import SurveyDesign
 from svymi.errors import SvymiError
 
-Domains: TypeAlias = str | Iterable[str | Sequence[str]] | None
+DomainNames: TypeAlias = str | Iterable[str | Sequence[str]] | None
 Grouping: TypeAlias = tuple[Expression, ...]
 
 
