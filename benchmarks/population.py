@@ -18,8 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy import stats
-from scipy.special import expit
+from scipy import special, stats
 
 import svymi
 
@@ -92,7 +91,7 @@ def hide(sample, people, study, rng):
         drivers.append((codes - typical.mean()) / typical.std())
     hidden = study.hidden.split()
     slopes = np.random.default_rng(0).choice([-0.5, 0.5], (len(drivers), len(hidden)))
-    chances = expit(np.column_stack(drivers) @ slopes - 1)
+    chances = special.expit(np.column_stack(drivers) @ slopes - 1)
     blank = pd.DataFrame(rng.random(chances.shape) < chances, columns=hidden)
     return sample.assign(**sample[hidden].mask(blank))
 
@@ -218,5 +217,10 @@ if __name__ == "__main__":
     for name in arguments.only:
         people = read_population(arguments.folder, STUDIES[name])
         for imputer in arguments.imputers:
-            table[f"{name}, {imputer}"] = judge(people, STUDIES[name], imputer, arguments.repeats)
+            try:
+                figures = judge(people, STUDIES[name], imputer, arguments.repeats)
+            except subprocess.CalledProcessError:
+                print(f"{name}: {imputer} stopped with an error.")
+            else:
+                table[f"{name}, {imputer}"] = figures
     print(pd.DataFrame(table).T.round(2).to_markdown())

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scenarios import DESIGN, by, noise, sample
-from scipy.special import expit, ndtr
+from scipy import special
 
 import svymi
 
@@ -48,14 +48,14 @@ def with_outcomes(rng, frame):
     """Each outcome is linear in x on its model's scale, and depends on nothing else."""
 
     def clustered_uniform():
-        return ndtr(noise(rng, frame, stratum_sd=0) / np.hypot(1, 0.3))
+        return special.ndtr(noise(rng, frame, stratum_sd=0) / np.hypot(1, 0.3))
 
     effect = 0.5 * frame["x"]
     time = -np.log(clustered_uniform()) / np.exp(effect)
     return frame.assign(
         z=noise(rng, frame, stratum_sd=0),
         y=effect + noise(rng, frame),
-        sick=clustered_uniform() < expit(effect - 1),
+        sick=clustered_uniform() < special.expit(effect - 1),
         time=time.clip(upper=0.5),
         dead=time < 0.5,
     )

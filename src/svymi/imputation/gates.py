@@ -59,7 +59,7 @@ class Evidence:
         answered: The number of rows that do have one.
     """
 
-    blanks: Floats
+    blanks: Ints
     answered: int
 
 

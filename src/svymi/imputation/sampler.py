@@ -323,7 +323,9 @@ class Sampler:
             values = {n: self._given(changed, n, repeated, len(rows)) for n in gate.columns}
             is_open, answered = gate.condition.truth(values) == 1, gate.forced[repeated]
             fit -= 1e9 * (answered & ~is_open)
-            blanks = np.bincount(owners, is_open & ~answered & gate.uncertain[repeated])
+            blanks = np.bincount(
+                owners[is_open & ~answered & gate.uncertain[repeated]], minlength=len(proposed)
+            )
             evidence.append(Evidence(blanks.reshape(copies, -1), int(gate.forced[rows].sum())))
         scores += np.bincount(owners, fit)
         if isinstance(shift := self._shifts.get(name), Mapping):

@@ -140,7 +140,7 @@ class NestedRegression:
             whitened = parent - known.covariance.effects(parent * known.counts)
             precision = whitened @ (parent * known.counts) + 1
             mean = whitened @ totals / precision
-            self._slope_on_parent = mean + rng.standard_normal() / np.sqrt(precision)
+            self._slope_on_parent = float(mean + rng.standard_normal() / np.sqrt(precision))
         return self._slope_on_parent * parent
 
     def rescale(self, errors: Floats, rng: np.random.Generator, thresholds: int = 0) -> float:

@@ -112,7 +112,7 @@ def _regression(
     clusters = cluster_start(draft.fit, chooser.cluster[draft.rows], chooser.hierarchy)
     is_probit = draft.fit.step is not None
     priors = _priors(
-        draft, layout, layout.prior_sd.clip(max=PROBIT_PRIOR_SD if is_probit else None)
+        draft, layout, layout.prior_sd.clip(max=PROBIT_PRIOR_SD if is_probit else np.inf)
     )
     start = clusters.factor * _start(draft, layout)
     start[0] += clusters.intercept

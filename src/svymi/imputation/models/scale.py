@@ -171,13 +171,13 @@ class FreeScale:
         targets[ends] -= beyond
         placed = precisions * place
         terms = precisions, placed, placed * place, precisions * targets, placed * targets
-        total, first, second, mean, crossed = (np.bincount(segment, term, size) for term in terms)
+        total, first, second, mean, crossed = (
+            np.bincount(segment, term, size).astype(float) for term in terms
+        )
         counts = np.bincount(segment, minlength=size) - np.bincount(segment[ends], minlength=size)
         diagonal = np.append(total - 2 * first + second, 0) + np.append(0, second)
         linear = np.append(mean - crossed, 0) + np.append(0, crossed)
-        self.cuts = ThresholdPosterior(diagonal, first - second, linear, 1.0 * counts).step(
-            cuts, rng
-        )
+        self.cuts = ThresholdPosterior(diagonal, first - second, linear, counts).step(cuts, rng)
         moved = self.cuts.take(segment) + place * np.diff(self.cuts).take(segment)
         moved[ends] += beyond
         return moved

@@ -79,7 +79,7 @@ class TermChooser:
     def step(self, first: int, middle: int, end: int) -> Draft:
         """A probit on the rows from `first` to `end`, of which those before `middle` say yes."""
         rows, yes = slice(first, end), (np.arange(first, end) < middle).astype(np.float32)
-        precisions = np.minimum(self.unshrunk.prior_sd, PROBIT_PRIOR_SD) ** -2.0
+        precisions: Floats = np.minimum(self.unshrunk.prior_sd, PROBIT_PRIOR_SD) ** -2.0
         draft = Draft(rows, evidence.fit_step(self.features[:, rows], yes, precisions, None))
         self._add_curves(draft)
         if draft.terms:
