@@ -239,10 +239,10 @@ def _advance_all(
 
 def _tied_to(plan: Plan, names: Collection[str]) -> set[str]:
     """With the columns that cannot keep their values while these move."""
-    order = list(plan.targets)
     followers = defaultdict[str, set[str]](set)
-    for place, name in enumerate(order):
-        followers[name] |= plan.targets[name].partners.intersection(order[place:])
+    # A partner that stood still would fix the column's differences between the chains for good.
+    for name, target in plan.targets.items():
+        followers[name] |= target.partners
     for name, gate in plan.gates.items():
         for source in gate.columns:
             followers[source].add(name)
