@@ -10,21 +10,17 @@ import time
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import hadamard
-from workloads import DESIGN, PREDICTORS, imputations
+from workloads import DESIGN, FAY, PREDICTORS, fay_weights, imputations
 
-from svymi import ImputedSurvey, ReplicateDesign
+from svymi import ImputedSurvey
 
 MODEL = "event ~ " + " + ".join(PREDICTORS)
-FAY = ReplicateDesign("w", r"r\d+", "fay", rho=0.5)
 
 
 def replicated_survey(rows, m, domains=10):
     """Imputations of a sample of 80 pairs of PSUs, with 80 of Fay's replicate weights."""
     frames = imputations(int(rows), 160, int(domains), int(m))
-    first = frames[0]
-    signs = hadamard(128)[:80, first["stratum"] + 1].T * np.where(first[["psu"]] % 2, 1, -1)
-    weights = pd.DataFrame((1 + 0.5 * signs) * first[["w"]].to_numpy()).add_prefix("r")
+    weights = fay_weights(frames[0])
     return ImputedSurvey.from_frames([pd.concat([each, weights], axis=1) for each in frames], FAY)
 
 

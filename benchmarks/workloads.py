@@ -17,6 +17,7 @@ from scipy.special import expit
 from svymi import Design, ImputedSurvey, ReplicateDesign, impute
 
 DESIGN = Design(strata="stratum", psu="psu", weights="w")
+FAY = ReplicateDesign("w", r"r\d+", "fay", rho=0.5)
 PREDICTORS = ["x1", "x2", "x3", "x4", "x5"]
 NAMCS_COLUMNS = [
     *("race", "ethnicity", "payment", "tobacco", "time_md", "bp_systolic", "n_chronic", "diabetes"),
@@ -115,10 +116,10 @@ def nhanes_declared(folder):
     return nhanes(folder, "hba1c ~ bmi * (sex + race + smoking + education) + bs(age, df=4)")
 
 
-def yrbs(folder, items=98):
+def yrbs(folder):
     students = pd.read_csv(f"{folder}/yrbs2019.csv.gz")
     design = Design(strata="stratum", psu="psu", weights="weight")
-    return converged(students, design, list(students.filter(regex=r"^q\d"))[: int(items)])
+    return converged(students, design, list(students.filter(regex=r"^q\d")))
 
 
 def nhis(folder):
@@ -154,7 +155,7 @@ def with_replicates(rows):
     values = mixed_columns(rows := int(rows), 6)
     frame = design_columns(rows, 160, 1)
     frame = pd.concat([frame[["w"]], values, fay_weights(frame)], axis=1)
-    return converged(frame, ReplicateDesign("w", r"r\d+", "fay", rho=0.5), list(values))
+    return converged(frame, FAY, list(values))
 
 
 def numeric():
@@ -180,7 +181,7 @@ def given(job):
 
 def reading(job):
     frames = replicated_imputations() if job == "replicates" else imputations()
-    design = ReplicateDesign("w", r"r\d+", "fay", rho=0.5) if job == "replicates" else DESIGN
+    design = FAY if job == "replicates" else DESIGN
     return lambda: ImputedSurvey.from_frames(frames, design), 1
 
 
