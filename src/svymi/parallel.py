@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 # Starting worker processes takes a second or two, so a smaller job runs faster without them.
 WORTH_WORKERS_SECONDS = 2.5
 SECONDS_BEFORE_A_BAR = 2
+# More than these would mostly wait for the interpreter's lock.
+MOST_THREADS = 4
 
 
 def run_tasks(
@@ -45,6 +47,19 @@ def run_tasks(
             "A worker process died before it finished, most often for lack of memory.",
             "Pass n_jobs=1 to use less.",
         ) from error
+
+
+def in_threads(
+    function: Callable[[Any], Result],
+    items: Sequence[Any],
+    n_jobs: int | None,
+    serial_seconds: float,
+) -> Iterator[Result]:
+    """Yield `function(item)` for each item, in order, for work that shares its objects."""
+    with joblib.parallel_config(backend="threading"):
+        threads = _workers(n_jobs, serial_seconds)
+        run = joblib.Parallel(min(threads, MOST_THREADS), return_as="generator")
+    return run(map(joblib.delayed(function), items))
 
 
 @contextmanager
@@ -79,10 +94,13 @@ def _workers(n_jobs: int | None, serial_seconds: float) -> int:
     return int(joblib.effective_n_jobs(n_jobs))
 
 
-def progress_bar(description: str, total: int, unit: str) -> tqdm:
+def progress_bar(
+    description: str, total: int, unit: str, items: Iterable[Any] | None = None
+) -> tqdm:
     """A bar with a time estimate. It appears after a few seconds, in a terminal or a notebook."""
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     return tqdm(
+        items,
         desc=description,
         total=total,
         unit=unit,

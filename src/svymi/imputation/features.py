@@ -1,6 +1,7 @@
 """The features of a chain's current data, and the predictors that a model reads from them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
@@ -174,13 +175,14 @@ class Predictors:
         hierarchy: Hierarchy,
         rows: Ints,
         groups: Groups | None = None,
+        is_kept: bool = True,
     ) -> None:
         self.layout, self.hierarchy, self.rows = layout, hierarchy, rows
         self._store, self._groups = store, groups
         self._features: Floats | None = None
         self._built_at = self._version = -1
-        # Set by the sampler: keep `matrix` between uses, and for now leave it as it was last built.
-        self.is_kept, self.is_held = True, False
+        # Whether `matrix` stays in memory between uses, and for now stays as it was last built.
+        self.is_kept, self.is_held = is_kept, False
         self._taken: tuple[Ints, Predictors] | None = None
 
     def __len__(self) -> int:
@@ -233,6 +235,13 @@ class Predictors:
         """Of the latest `matrix`. It equals an earlier one only if the matrices are the same."""
         return self._identity, self._version
 
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """For the sampler: meanwhile `matrix` ignores newer imputations."""
+        self.is_held = True
+        yield
+        self.is_held = False
+
     def column(self, name: str) -> Column:
         """A column of the model as it stands, imputations included.
 
@@ -259,10 +268,15 @@ class Predictors:
             self._taken = (
                 positions,
                 Predictors(
-                    self._store, self.layout, self.hierarchy, self.rows[positions], self._groups
+                    self._store,
+                    self.layout,
+                    self.hierarchy,
+                    self.rows[positions],
+                    self._groups,
+                    self.is_kept,
                 ),
             )
-        self._taken[1].is_kept, self._taken[1].is_held = self.is_kept, self.is_held
+        self._taken[1].is_held = self.is_held
         return self._taken[1]
 
     def dot(self, coefficients: Floats) -> Floats:

@@ -19,7 +19,7 @@ from svymi.data.universe import universe_rows
 from svymi.design.contract import Sample, SurveyDesign
 from svymi.errors import SvymiError, listing, require_count
 from svymi.imputation.plan import Plan
-from svymi.imputation.planner import make_plan
+from svymi.imputation.planner import SECONDS_A_CELL, make_plan
 from svymi.imputation.record import ImputationRecord
 from svymi.imputation.run import (
     Imputations,
@@ -34,8 +34,6 @@ from svymi.imputation.specification import Specification, require_something_to_m
 from svymi.parallel import workers_starting
 
 MAX_IMPUTATIONS = 10_000
-# About the least that a run takes for each cell of an incomplete column.
-SECONDS_A_CELL = 2e-5
 Seed: TypeAlias = int | np.random.Generator | None
 
 
@@ -83,7 +81,7 @@ def impute_frame(
     with workers_starting(
         Round.__module__, chain_count(m), options.n_jobs, SECONDS_A_CELL * gaps * data.counted.sum()
     ):
-        plan = make_plan(data, sample, specification)
+        plan = make_plan(data, sample, specification, n_jobs=options.n_jobs)
     record = ImputationRecord(
         specification, strict, entropy, plan.hierarchy.names, {}, {}, plan.categories, (), [0] * m
     )

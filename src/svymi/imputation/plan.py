@@ -1,6 +1,7 @@
 """Everything about an imputation model that is settled before the first draw."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,12 +31,30 @@ class Conditional:
         units: A mask over the target's `units`.
         learns_from_imputed: It lacks a column on which being observed may depend, so the observed
             rows alone are a selected sample.
+        share_imputed: That of the column's values which it draws, or of a column which it guides.
     """
 
     model: ColumnModel
     layout: Layout
     units: Mask
     learns_from_imputed: bool
+    share_imputed: float
+
+    @property
+    def can_redraw(self) -> bool:
+        return type(self.model).redraw is not ColumnModel.redraw
+
+    @cached_property
+    def period(self) -> int:
+        """Every how many sweeps the model reads its rows."""
+        longest = LEAST_SPACING if self.can_redraw else 1
+        return int(np.clip(SHARE_FOR_FULL_EFFORT / max(self.share_imputed, 1e-9), 1, longest))
+
+    def seconds_per_sweep(self, rows: int) -> float:
+        """A rough figure, to decide whether workers are worth having."""
+        equations = len(getattr(self.model, "regressions", range(20)))
+        update = 4e-9 * self.layout.width * rows + equations * (8e-4 + 4e-8 * rows)
+        return update / self.period + 4e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +71,6 @@ class Target:
         predictors: The columns whose association with it the model keeps, unshrunk.
         partners: Those that nearly repeat it, and are missing with it.
         outcomes: Those whose likelihood weights its draws, instead of predicting it.
-        share_imputed: Its own, or that of a column which it guides.
     """
 
     name: str
@@ -64,15 +82,17 @@ class Target:
     predictors: frozenset[str]
     partners: frozenset[str]
     outcomes: tuple[str, ...]
-    share_imputed: float
-
-    @property
-    def can_redraw(self) -> bool:
-        return type(self.conditionals[0].model).redraw is not ColumnModel.redraw
 
     def rows_of(self, units: Ints) -> tuple[Ints, Ints]:
         """The rows of some units, and for each its place in `units`."""
         return (units, np.arange(len(units))) if self.groups is None else self.groups.members(units)
+
+
+def reachable(names: Iterable[str], neighbours: Callable[[str], set[str]]) -> set[str]:
+    found = set(names)
+    while more := set().union(*map(neighbours, found)) - found:
+        found |= more
+    return found
 
 
 def by_unit(groups: Groups | None, values: Floats) -> Floats:
@@ -121,42 +141,29 @@ class Plan:
             if len(self.missing[n]) and n not in self.background
         ]
 
-    @cached_property
-    def periods(self) -> dict[str, int]:
-        """Every how many sweeps each model's parameters are drawn."""
-        return {
-            name: int(
-                np.clip(SHARE_FOR_FULL_EFFORT / max(target.share_imputed, 1e-9), 1, LEAST_SPACING)
-            )
-            if target.can_redraw
-            else 1
-            for name, target in self.targets.items()
-        }
+    def kept(self, names: Collection[str]) -> set[Conditional]:
+        """Of some columns' models, the most used whose matrices fit in memory between sweeps."""
+        models = sorted(self._conditionals(names), key=lambda each: each.period)
+        features = np.cumsum([each.layout.width * len(self.rows) for each in models])
+        return {*models[: np.searchsorted(features, MOST_FEATURES_KEPT, "right")]}
 
-    @cached_property
-    def kept(self) -> set[str]:
-        """The models whose matrices stay in memory between sweeps: the most used that fit."""
-        names = sorted(self.targets, key=self.periods.__getitem__)
-        room = (
-            np.cumsum([self._width(name) * len(self.rows) for name in names]) <= MOST_FEATURES_KEPT
-        )
-        return {name for name, fits in zip(names, room, strict=True) if fits}
+    def tied_to(self, names: Collection[str]) -> set[str]:
+        """With the columns that cannot keep their values while these move."""
+        followers = defaultdict[str, set[str]](set)
+        # A partner that stood still would fix the column's differences between the chains for good.
+        for name, target in self.targets.items():
+            followers[name] |= target.partners
+        for name, gate in self.gates.items():
+            for source in gate.columns:
+                followers[source].add(name)
+        for constraint in self.constraints:
+            for name in constraint.columns:
+                followers[name].update(constraint.columns)
+        tied = reachable(names, lambda name: followers[name].intersection(self.filled))
+        return tied.union(*(each.outcomes for name, each in self.targets.items() if name in tied))
 
     def seconds_per_sweep(self, names: Collection[str]) -> float:
-        """A rough figure, to decide whether workers are worth having."""
+        return sum(each.seconds_per_sweep(len(self.rows)) for each in self._conditionals(names))
 
-        def seconds(name: str) -> float:
-            equations = sum(
-                len(getattr(each.model, "regressions", range(20)))
-                for each in self.targets[name].conditionals
-            )
-            return 2e-9 * self._width(name) * len(self.rows) + equations * (
-                4e-4 + 2e-8 * len(self.rows)
-            )
-
-        return sum(
-            seconds(name) / self.periods[name] + 2e-4 for name in self.targets if name in names
-        )
-
-    def _width(self, name: str) -> int:
-        return sum(each.layout.width for each in self.targets[name].conditionals)
+    def _conditionals(self, names: Collection[str]) -> list[Conditional]:
+        return [c for n, target in self.targets.items() if n in names for c in target.conditionals]

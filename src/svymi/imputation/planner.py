@@ -1,7 +1,8 @@
 """Which model each column gets, and in which order a sweep visits them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,11 +18,15 @@ from svymi.imputation.models.contract import ColumnModel
 from svymi.imputation.models.hazard import HazardModel
 from svymi.imputation.models.learner import as_column_model
 from svymi.imputation.models.term_choice import OptionalTerms
-from svymi.imputation.plan import Conditional, Plan, Target, by_unit
+from svymi.imputation.plan import Conditional, Plan, Target, by_unit, reachable
 from svymi.imputation.selection import LEAST_SHARED_GAPS, choose_predictors, find_partners
 from svymi.imputation.shifts import read_shifts
 from svymi.imputation.specification import Specification
-from svymi.parallel import one_blas_thread, progress_bar
+from svymi.parallel import in_threads, one_blas_thread, progress_bar
+
+Choice = TypeVar("Choice")
+# About what a run takes for each cell of an incomplete column. A fifth of it is planning.
+SECONDS_A_CELL = 4e-5
 
 
 def make_plan(
@@ -29,37 +34,41 @@ def make_plan(
     sample: Sample,
     specification: Specification,
     redrawn: Collection[str] | None = None,
+    n_jobs: int | None = 1,
 ) -> Plan:
     """With `redrawn`, the other columns keep the imputations that `data` has for them."""
     with one_blas_thread():
-        plan = _Planner(ModelData(data, sample, specification, redrawn)).plan()
+        plan = _Planner(ModelData(data, sample, specification, redrawn), n_jobs).plan()
     return replace(plan, scenarios=[read_shifts(plan, specification, {})])
 
 
 class _Planner:
     """`outcomes` has, for each drawn column, those whose likelihood guides its draws."""
 
-    def __init__(self, data: ModelData) -> None:
-        self.data, self.specification = data, data.specification
+    def __init__(self, data: ModelData, n_jobs: int | None) -> None:
+        self.data, self.specification, self._n_jobs = data, data.specification, n_jobs
         self.outcomes = self._outcomes()
         needed = {*data.drawn}.union(*self.outcomes.values())
         self.modelled = [n for n in (*self.specification.columns, *data.hazards) if n in needed]
 
     def plan(self) -> Plan:
         data, predictors = self.data, self._predictors()
-        partners = {
-            name: find_partners(data, name, predictors[name], self.modelled)
-            for name in self.modelled
-        }
+        partners = self._for_each(
+            self.modelled,
+            lambda name: find_partners(data, name, predictors[name], self.modelled),
+            "Finding near copies",
+        )
         for name, found in partners.items():
             for other in found:
                 partners[other].add(name)
-        order, targets = self._order(partners), {}
-        with progress_bar("Choosing terms", len(order), "column") as bar:
-            for place, name in enumerate(order):
-                later = [n for n in order[place:] if n in partners[name] and n in predictors[name]]
-                targets[name] = self._target(name, predictors[name], partners[name], later)
-                bar.update()
+        order = self._order(partners)
+
+        def target(name: str) -> Target:
+            rest = order[order.index(name) :]
+            later = [n for n in rest if n in partners[name] and n in predictors[name]]
+            return self._target(name, predictors[name], partners[name], later)
+
+        targets = self._for_each(order, target, "Choosing terms")
         for equation in data.equations.values():
             equation.solve_for(order, data.columns)
         constraints: list[Constraint] = [
@@ -78,6 +87,14 @@ class _Planner:
             frozenset(name for name, each in data.terms.encoders.items() if each.is_category),
             data.background,
         )
+
+    def _for_each(
+        self, names: list[str], choose: Callable[[str], Choice], description: str
+    ) -> dict[str, Choice]:
+        """In threads, since the choices share their encoders, and are mostly matrix products."""
+        cells = len(names) * len(self.data.rows)
+        found = in_threads(choose, names, self._n_jobs, SECONDS_A_CELL / 5 * cells)
+        return dict(zip(names, progress_bar(description, len(names), "column", found), strict=True))
 
     def _outcomes(self) -> dict[str, tuple[str, ...]]:
         data, specification = self.data, self.specification
@@ -99,11 +116,11 @@ class _Planner:
 
     def _predictors(self) -> dict[str, list[str]]:
         data, specification = self.data, self.specification
-        predictors = {
-            name: choose_predictors(data, name, self.outcomes.get(name, ()))
-            for name in self.modelled
-            if name not in data.hazards
-        }
+        predictors = self._for_each(
+            [name for name in self.modelled if name not in data.hazards],
+            lambda name: choose_predictors(data, name, self.outcomes.get(name, ())),
+            "Choosing predictors",
+        )
         for key in data.hazards.keys() & self.modelled:
             # A hazard has all that its covariates are conditioned on, so that they make one model.
             wanted = set(specification.declared_columns)
@@ -112,10 +129,6 @@ class _Planner:
             wanted -= set(data.follow_ups(key))
             predictors[key] = [name for name in specification.columns if name in wanted]
         return predictors
-
-    def _share_imputed(self, name: str) -> float:
-        """Of the column itself, or of any that it guides."""
-        return max(map(self.data.share_imputed, [name, *self._guided_by(name)]))
 
     def _order(self, partners: Mapping[str, set[str]]) -> list[str]:
         """The least missing first, but a gate before its follow-ups, and partners side by side."""
@@ -135,9 +148,7 @@ class _Planner:
             key=lambda name: (self.specification.rule(name).shift is None, len(missing[name])),
         )
         for name in by_gaps:
-            family = {name}
-            while more := set().union(*map(partners.__getitem__, family)) - family:
-                family |= more
+            family = reachable([name], partners.__getitem__)
             for member in filter(family.__contains__, by_gaps):
                 visit(member)
         return list(names)
@@ -152,12 +163,12 @@ class _Planner:
             empty = np.isnan(by_unit(groups, data.columns[name].values))
             units = np.unique(groups.of_row[missing])
             units = units[empty[units]]
-        conditionals, rest = [], np.ones(len(units), dtype=bool)
-        for lacking, served in self._patterns(groups, units, later_partners):
-            model, layout = self._model(name, [n for n in predictors if n not in lacking])
-            conditionals.append(Conditional(model, layout, served, learns_from_imputed=True))
-            rest &= ~served
-        conditionals.insert(0, Conditional(*self._model(name, predictors), rest, bool(outcomes)))
+        patterns = list(self._patterns(groups, units, later_partners))
+        rest = ~np.any([np.zeros(len(units), bool), *(served for _, served in patterns)], axis=0)
+        conditionals = [self._conditional(name, predictors, rest, has_all=True)]
+        for lacking, served in patterns:
+            fewer = [other for other in predictors if other not in lacking]
+            conditionals.append(self._conditional(name, fewer, served, has_all=False))
         held = frozenset([*predictors, *outcomes]).union(*map(data.follow_ups, (name, *outcomes)))
         return Target(
             name,
@@ -169,8 +180,16 @@ class _Planner:
             held,
             frozenset(partners),
             outcomes,
-            self._share_imputed(name),
         )
+
+    def _conditional(
+        self, name: str, predictors: list[str], units: Mask, has_all: bool
+    ) -> Conditional:
+        own = self.data.share_imputed(name) * units.sum() / max(len(units), 1)
+        guided = self._guided_by(name) if has_all else []
+        share = max([own, *map(self.data.share_imputed, guided)])
+        learns_from_imputed = not has_all or bool(self.outcomes.get(name))
+        return Conditional(*self._model(name, predictors, share), units, learns_from_imputed, share)
 
     def _patterns(
         self, groups: Groups | None, units: Ints, partners: list[str]
@@ -191,7 +210,9 @@ class _Planner:
             lacking = [name for name, gap in zip(partners, patterns[k], strict=True) if gap]
             yield lacking, which.ravel() == k
 
-    def _model(self, name: str, predictors: list[str]) -> tuple[ColumnModel, Layout]:
+    def _model(
+        self, name: str, predictors: list[str], share_imputed: float
+    ) -> tuple[ColumnModel, Layout]:
         data, specification = self.data, self.specification
         column, rule = data.columns[name], specification.rule(name)
         formula = specification.formulas.get(name)
@@ -207,7 +228,7 @@ class _Planner:
         values = by_unit(data.units(name)[0], column.values)
         optional = OptionalTerms()
         if not formula:
-            optional = data.terms.optional(predictors, self._share_imputed(name))
+            optional = data.terms.optional(predictors, share_imputed)
         observed = values[~np.isnan(values)]
         training = data.training(name, layout, self._guided_by(name))
         return build_model(column, observed, *training, optional, rule)

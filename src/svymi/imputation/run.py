@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
@@ -17,12 +16,15 @@ from svymi.imputation.start import start_chain
 from svymi.imputation.traces import ColumnTrace, Tracer, history
 from svymi.parallel import progress_bar, run_tasks
 
-FEWEST_CHAINS, FEWEST_DRAWS_A_CHAIN = 4, 5
+FEWEST_CHAINS = 4
+FEWEST_DRAWS = FEWEST_CHAINS * LEAST_SPACING
 WARM_UP = 7
 MOST_SWEEPS_JUDGED = 2000
-SECONDS_A_TASK = 10
+SECONDS_A_TASK = 30
 
 Cells: TypeAlias = dict[str, Floats]
+# By the number of a draw: the chain's own cells, and then each scenario's.
+Draws: TypeAlias = dict[int, list[Cells]]
 
 
 @dataclass(frozen=True)
@@ -43,25 +45,59 @@ class Round:
     """Some columns, swept until each chain has given its draws.
 
     In a later round, the other columns take the values of the draws that they gave before.
+
+    Attributes:
+        sweeps, keep: The numbers of all its sweeps, and of those that give the draws.
+        slow: The columns that failed the check after the round before.
     """
 
     names: frozenset[str]
+    sweeps: range
     keep: range
-    number: int = 0
     sweep: Callable[[Sampler], None] | None = None
+    slow: frozenset[str] = frozenset()
+
+    @classmethod
+    def first(
+        cls,
+        plan: Plan,
+        warm_up: int,
+        thin: int,
+        draws: int,
+        sweep: Callable[[Sampler], None] | None = None,
+    ) -> "Round":
+        keep = range(warm_up + 1, warm_up + 1 + thin * draws, thin)
+        return cls(frozenset([*plan.targets, *plan.filled]), range(1, keep[-1] + 1), keep, sweep)
+
+    def background(self, sweep: int, slots: Ints) -> int:
+        """The draw whose other columns a sweep is given: in the end, the one that it will fill.
+
+        A chain that saw only its own few would differ from the others however long it ran.
+        """
+        place = max(math.ceil((sweep - self.keep[0]) / self.keep.step), 0)
+        is_early = self.keep[place] - sweep >= max(self.keep.step / 2, LEAST_SPACING)
+        if self.slow and is_early:
+            turn = (sweep - self.sweeps[0]) // LEAST_SPACING
+            return int(slots[place] + turn + 1) % FEWEST_DRAWS
+        return int(slots[place])
+
+    def following(self, plan: Plan, slow: Collection[str]) -> "Round":
+        """It has no columns if none is slow, or if it would be too long."""
+        # R-hat often fails by chance on so few sweeps, so at first the spacing is not doubled.
+        thin, done = self.keep.step * (2 if self.slow else 1), self.keep[-1]
+        keep = range(done + thin, done + thin * len(self.keep) + 1, thin)
+        if not slow or keep[-1] - keep[0] > MOST_SWEEPS_JUDGED:
+            return replace(self, names=frozenset(), slow=frozenset())
+        names = self.names if self.sweep else self.names & plan.tied_to(slow)
+        return Round(names, range(done + 1, keep[-1] + 1), keep, self.sweep, frozenset(slow))
 
 
 @dataclass
 class Chain:
-    """`draws` holds, for each draw that it gives, the chain's own cells and then each scenario's.
-
-    Attributes:
-        imputations: The number of the imputation that each draw will be.
-    """
+    """`slots` are the numbers of the draws that it gives in a round, in order."""
 
     state: ChainState
-    imputations: Ints
-    draws: dict[int, list[Cells]] = field(default_factory=dict)
+    slots: Ints
     traces: dict[str, ColumnTrace] = field(default_factory=dict)
 
 
@@ -88,112 +124,86 @@ def draw_imputations(
 
     In a redraw the chains begin at `starts`, and take the survey's m imputations in turn.
     """
-    count = chain_count(m)
-    draws = max(FEWEST_DRAWS_A_CHAIN, math.ceil(m / count))
-    first, thin = max(_warm_up(plan), options.burn_in) + 1, max(LEAST_SPACING, options.thin)
-    # Latest first and across chains, so that a small m is as far from the start as can be.
-    chains = [
-        Chain(
-            start_chain(
-                plan,
-                np.random.default_rng(seed),
-                {name: cells[k % m] for name, cells in (starts or {}).items()},
-            ),
-            (np.arange(draws)[::-1] * count + k) % m,
-        )
-        for k, seed in enumerate(seeds.spawn(count))
-    ]
-    round_ = Round(
-        frozenset([*plan.targets, *plan.filled]),
-        range(first, first + thin * draws, thin),
-        sweep=options.sweep,
-    )
+    chains = _start_chains(plan, m, seeds, starts or {})
+    warm_up, thin = max(_warm_up(plan), options.burn_in), max(LEAST_SPACING, options.thin)
+    round_ = Round.first(plan, warm_up, thin, len(chains[0].slots), options.sweep)
     tracers, runs = {name: Tracer(plan, name) for name in plan.filled}, list[ChainHistory]()
-    done, judged_from = 0, first
+    # Workers that the first round was worth starting serve the later ones too.
+    seconds = len(chains) * len(round_.sweeps) * plan.seconds_per_sweep(round_.names)
+    n_jobs = 1 if options.sweep else options.n_jobs
+    draws: Draws = {}
     with progress_bar("Imputing", 0, "sweep") as bar:
         while round_.names:
-            bar.total += count * (round_.keep[-1] - done)
-            _advance_all(plan, chains, round_, done, options, bar.update)
-            found = history(
-                {n: t for n, t in tracers.items() if n in round_.names},
-                [chain.traces for chain in chains],
-                judged_from - 1,
-                round_.keep.step,
-            )
-            done, judged_from = round_.keep[-1], round_.keep[0]
-            # R-hat often fails by chance on so few sweeps, so at first the spacing is not doubled.
-            thin = round_.keep.step * (2 if round_.number else 1)
-            slow = found.unconverged if thin * (draws - 1) <= MOST_SWEEPS_JUDGED else []
-            names = round_.names if slow and options.sweep else _tied_to(plan, slow) & round_.names
-            runs += filter(None, [found.without(names)])
-            round_ = Round(
-                frozenset(names),
-                range(done + thin, done + thin * draws + 1, thin),
-                round_.number + 1,
-                options.sweep,
-            )
-    chosen = [
-        chain.draws[place][-len(plan.scenarios) :]
-        for place in reversed(range(draws))
-        for chain in chains
-    ][:m]
-    stacked = [
-        {name: np.stack([cells.pop(name) for cells in each]) for name in plan.filled}
-        for each in zip(*chosen, strict=True)
-    ]
-    return Imputations(stacked, np.arange(m) % count, runs)
+            bar.total += len(chains) * len(round_.sweeps)
+            draws = _advance_all(plan, chains, round_, draws, n_jobs, seconds, bar.update)
+            traced = {name: tracers[name] for name in tracers if name in (round_.slow or tracers)}
+            found = history(traced, [chain.traces for chain in chains], warm_up, round_.keep.step)
+            warm_up, round_ = round_.keep[0] - 1, round_.following(plan, found.unconverged)
+            runs += filter(None, [found.without(round_.slow)])
+    return Imputations(_stacked(plan, draws, m), np.arange(m) % len(chains), runs)
 
 
 def chain_count(m: int) -> int:
     """Every chain costs a burn-in, so a short run has few. A long one has enough for many cores."""
-    return FEWEST_CHAINS * min(max(m // (FEWEST_CHAINS * FEWEST_DRAWS_A_CHAIN * 2), 1), 8)
+    return FEWEST_CHAINS * min(max(m // (2 * FEWEST_DRAWS), 1), 8)
 
 
 def draw_pair(plan: Plan, settled: ChainHistory, rng: np.random.Generator) -> Cells:
     """Two imputations from one chain, with the spacing that a run on like data settled on."""
-    first = _warm_up(plan) + 1 + settled.thin
-    round_ = Round(
-        frozenset([*plan.targets, *plan.filled]),
-        range(first, first + 2 * settled.thin, settled.thin),
-    )
-    draws = advance(
-        plan,
-        Chain(start_chain(plan, rng), np.zeros(2, dtype=int)),
-        round_,
-        range(1, round_.keep[-1] + 1),
-    ).draws
-    return {name: np.stack([each[-1][name] for each in draws.values()]) for name in plan.filled}
+    round_ = Round.first(plan, _warm_up(plan) + settled.thin, settled.thin, 2)
+    _, draws = advance(plan, Chain(start_chain(plan, rng), np.arange(2)), round_, round_.sweeps, {})
+    return _stacked(plan, draws, 2)[0]
 
 
-def advance(plan: Plan, chain: Chain, round_: Round, sweeps: range) -> Chain:
-    """One chain after some sweeps, with the draws and the traces of those alone."""
+def advance(
+    plan: Plan, chain: Chain, round_: Round, sweeps: range, earlier: Mapping[int, Cells]
+) -> tuple[Chain, Draws]:
+    """One chain after some sweeps, with the traces and the draws of those alone.
+
+    `earlier` has the draws of the columns that the round leaves as they are.
+    """
     # A copy starts afresh from what would be sent to a worker, so that the draws are the same.
     state = replace(chain.state, models=copy.deepcopy(chain.state.models))
-    sampler, draws = Sampler(plan, state), {}
-    tracers = {name: Tracer(plan, name) for name in plan.filled if name in round_.names}
+    sampler, draws, background = Sampler(plan, state, round_.names), {}, None
+    tracers = {name: Tracer(plan, name) for name in round_.slow or plan.filled}
     traces = {name: ColumnTrace() for name in tracers}
     for number in sweeps:
-        place = max(-((round_.keep[0] - number) // round_.keep.step), 0)
-        if number == sweeps[0] or number - 1 in round_.keep:
-            earlier = chain.draws[place][0] if round_.number else {}
-            sampler.set_background(
-                chain.imputations[place],
-                {name: cells for name, cells in earlier.items() if name not in round_.names},
-            )
+        if (wanted := round_.background(number, chain.slots)) != background:
+            sampler.set_background(wanted, earlier.get(wanted, {}))
+            background = wanted
         if round_.sweep:
             round_.sweep(sampler)
         else:
-            sampler.sweep(number, round_.names, thorough=round_.number > 1)
+            sampler.sweep(number, round_.slow)
         for name, tracer in tracers.items():
             tracer.record(state, traces[name])
         if number in round_.keep:
             versions = [*[dict(state.imputed)] * any(plan.scenarios), *sampler.scenarios()]
-            draws[place] = [
+            draws[wanted] = [
                 {name: _compact(cells[name]) for name in plan.filled} for cells in versions
             ]
-    return Chain(
-        replace(state, models=copy.deepcopy(state.models)), chain.imputations, draws, traces
-    )
+    return Chain(replace(state, models=copy.deepcopy(state.models)), chain.slots, traces), draws
+
+
+def _start_chains(
+    plan: Plan, m: int, seeds: np.random.SeedSequence, starts: Mapping[str, Floats]
+) -> list[Chain]:
+    count, chains = chain_count(m), []
+    draws = max(FEWEST_DRAWS // FEWEST_CHAINS, math.ceil(m / count))
+    for k, seed in enumerate(seeds.spawn(count)):
+        earlier = {name: cells[k % m] for name, cells in starts.items()}
+        state = start_chain(plan, np.random.default_rng(seed), earlier)
+        # Latest first and across chains, so that a small m is as far from the start as can be.
+        chains.append(Chain(state, np.arange(draws)[::-1] * count + k))
+    return chains
+
+
+def _stacked(plan: Plan, draws: Draws, m: int) -> list[Cells]:
+    """For each scenario, the first m draws, which are emptied to save memory."""
+    return [
+        {name: np.stack([cells.pop(name) for cells in each]) for name in plan.filled}
+        for each in zip(*(draws[slot][-len(plan.scenarios) :] for slot in range(m)), strict=True)
+    ]
 
 
 def _warm_up(plan: Plan) -> int:
@@ -206,53 +216,37 @@ def _advance_all(
     plan: Plan,
     chains: list[Chain],
     round_: Round,
-    done: int,
-    options: RunOptions,
+    before: Draws,
+    n_jobs: int | None,
+    first_seconds: float,
     report: Callable[[int], object],
-) -> None:
+) -> Draws:
     """In tasks of some seconds each, so that progress can be shown."""
-    cost, last = plan.seconds_per_sweep(round_.names), round_.keep[-1]
-    length = math.ceil((last - done) / math.ceil((last - done) / max(16, SECONDS_A_TASK / cost)))
-    for start in range(done + 1, last + 1, length):
-        sweeps = range(start, min(start + length, last + 1))
+    seconds = len(round_.sweeps) * plan.seconds_per_sweep(round_.names)
+    # A task begins by building every matrix, so it must not be short.
+    parts = max(min(math.ceil(seconds / SECONDS_A_TASK), len(round_.sweeps) // (2 * WARM_UP)), 1)
+    length = math.ceil(len(round_.sweeps) / parts)
+    staying, draws = [name for name in plan.filled if name not in round_.names], dict(before)
+    earlier = [
+        {
+            slot: {name: before[slot][0][name] for name in staying}
+            for slot in before.keys() & {*chain.slots, *range(FEWEST_DRAWS)}
+        }
+        for chain in chains
+    ]
+    for start in range(0, len(round_.sweeps), length):
+        sweeps = round_.sweeps[start : start + length]
         tasks = [
-            (
-                plan,
-                replace(chain, traces={}, draws=chain.draws if round_.number else {}),
-                round_,
-                sweeps,
-            )
-            for chain in chains
+            (plan, replace(chain, traces={}), round_, sweeps, own)
+            for chain, own in zip(chains, earlier, strict=True)
         ]
-        results = run_tasks(
-            advance,
-            tasks,
-            1 if options.sweep else options.n_jobs,
-            len(chains) * (last - done) * cost,
-        )
-        for chain, later in zip(chains, results, strict=True):
-            chain.state, chain.draws = later.state, chain.draws | later.draws
+        results = run_tasks(advance, tasks, n_jobs, max(first_seconds, len(chains) * seconds))
+        for chain, (later, drawn) in zip(chains, results, strict=True):
+            chain.state, draws = later.state, draws | drawn
             for name, trace in later.traces.items():
                 chain.traces.setdefault(name, ColumnTrace()).extend(trace)
             report(len(sweeps))
-
-
-def _tied_to(plan: Plan, names: Collection[str]) -> set[str]:
-    """With the columns that cannot keep their values while these move."""
-    followers = defaultdict[str, set[str]](set)
-    # A partner that stood still would fix the column's differences between the chains for good.
-    for name, target in plan.targets.items():
-        followers[name] |= target.partners
-    for name, gate in plan.gates.items():
-        for source in gate.columns:
-            followers[source].add(name)
-    for constraint in plan.constraints:
-        for name in constraint.columns:
-            followers[name].update(constraint.columns)
-    tied = set(names)
-    while more := set().union(*(followers[name] for name in tied)).intersection(plan.filled) - tied:
-        tied |= more
-    return tied.union(*(target.outcomes for name, target in plan.targets.items() if name in tied))
+    return draws
 
 
 def _compact(values: Floats) -> Floats:

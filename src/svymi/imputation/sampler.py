@@ -13,6 +13,7 @@ from svymi.imputation.features import Candidates, FeatureStore, Layout, Predicto
 from svymi.imputation.gates import Evidence, choose_candidates, revealing_gates
 from svymi.imputation.mixed.metropolis import CANDIDATES
 from svymi.imputation.models.contract import ColumnModel, Shift
+from svymi.imputation.models.nested import NestedModel
 from svymi.imputation.models.scale import shifted
 from svymi.imputation.plan import Plan, Target, by_unit
 
@@ -42,13 +43,16 @@ class _Training:
     sweep: int
 
     def may_be_held(self, sweep: int) -> bool:
-        is_recent = 0 < sweep < self.sweep + SETTLING_SWEEPS
+        is_recent = SETTLING_SWEEPS < sweep < self.sweep + SETTLING_SWEEPS
         return is_recent and self.predictors.is_kept and self.predictors.is_stale
 
 
 class Sampler:
-    def __init__(self, plan: Plan, state: ChainState) -> None:
+    def __init__(self, plan: Plan, state: ChainState, names: Collection[str] = ()) -> None:
+        """A sweep visits the columns with these `names`, or by default all."""
         self.plan, self.state = plan, state
+        self._visited = [name for name in plan.targets if name in (names or plan.targets)]
+        self._kept = plan.kept(self._visited)
         self.values = completed_values(plan, state.imputed)
         self._store = FeatureStore(plan.columns, self.values)
         self._training: dict[tuple[str, int], _Training] = {}
@@ -59,35 +63,29 @@ class Sampler:
         self._shifts: Mapping[str, Shift] = {}
         self._constraints = {name: self._constraints_on(name) for name in plan.targets}
 
-    def sweep(self, number: int, names: Collection[str], thorough: bool) -> None:
-        """Visit some columns. Unless `thorough`, a model reads its rows only once in its period."""
-        for name, target in self.plan.targets.items():
-            if name not in names:
-                continue
-            if not (target.can_redraw and number > SETTLING_SWEEPS):
-                self.draw_parameters(name)
-            else:
-                without_rows = not thorough and number % self.plan.periods[name] > 0
-                self.draw_parameters(name, number, without_rows)
+    def sweep(self, number: int, slow: Collection[str] = ()) -> None:
+        """A model reads its rows only once in its period, unless its column has proved `slow`."""
+        # Parameters that were first drawn from random fills would take many sweeps to recover.
+        for name in [*filter(self._starts_fitted, self._visited)] * SETTLING_SWEEPS * (number == 1):
+            self.store(name, self.draw_values(name))
+        for name in self._visited:
+            target = self.plan.targets[name]
+            for place in self._used(target):
+                conditional, last = target.conditionals[place], self._training.get((name, place))
+                if last and name not in slow and number % conditional.period:
+                    self.state.models[name][place].redraw(self.state.rng)
+                elif last and conditional.can_redraw and last.may_be_held(number):
+                    with last.predictors.held():
+                        self._update(name, place, last)
+                else:
+                    self._update(name, place, _Training(*self.training(name, place), number))
             if len(target.missing):
                 self.store(name, self.draw_values(name))
 
-    def draw_parameters(self, name: str, sweep: int = 0, without_rows: bool = False) -> None:
-        """Given the number of the `sweep`, it may use predictors from a few sweeps ago."""
-        for place, model in enumerate(self.state.models[name]):
-            if not self._is_used(self.plan.targets[name], place):
-                continue
-            last = self._training.get((name, place))
-            if last and without_rows:
-                model.redraw(self.state.rng)
-                continue
-            if last and last.may_be_held(sweep):
-                last.predictors.is_held = True
-            else:
-                last = _Training(*self.training(name, place), max(sweep, SETTLING_SWEEPS))
-                self._training[name, place] = last
-                last.predictors.is_held = False
-            model.update(last.predictors, last.values, self.state.rng)
+    def draw_parameters(self, name: str) -> None:
+        """From the present imputations."""
+        for place in self._used(self.plan.targets[name]):
+            self._update(name, place, _Training(*self.training(name, place), 0))
 
     def training(self, name: str, place: int = 0) -> tuple[Predictors, Floats]:
         """The predictors and the values that one of a column's models is fitted to."""
@@ -106,19 +104,21 @@ class Sampler:
 
     def predictors(self, name: str, units: Ints, place: int = 0, use: str = "") -> Predictors:
         """With a `use`, they are kept for as long as the units are the same."""
-        target, kept = self.plan.targets[name], self._predictors.get((name, place, use))
-        if kept is None or not np.array_equal(kept.rows, units):
-            kept = Predictors(
+        target, found = self.plan.targets[name], self._predictors.get((name, place, use))
+        if found is None or not np.array_equal(found.rows, units):
+            conditional = target.conditionals[place]
+            fits = conditional in self._kept or len(units) < len(self.plan.rows) / 20
+            found = Predictors(
                 self._store,
-                target.conditionals[place].layout,
+                conditional.layout,
                 target.hierarchy,
                 units,
                 target.groups,
+                fits or not use,
             )
         if use:
-            self._predictors[name, place, use] = kept
-            kept.is_kept = name in self.plan.kept or len(units) < len(self.plan.rows) / 20
-        return kept
+            self._predictors[name, place, use] = found
+        return found
 
     def rows(self, positions: Ints) -> Predictors:
         """Some rows, for a model that reads the columns themselves."""
@@ -162,7 +162,7 @@ class Sampler:
     def set_background(self, imputation: int, earlier: Mapping[str, Floats]) -> None:
         """Give the columns that are not drawn now their values in one imputation."""
         for name, (rows, draws) in self.plan.background.items():
-            self._store.write(name, rows, draws[imputation].astype(float))
+            self._store.write(name, rows, draws[imputation % len(draws)].astype(float))
         for name, cells in earlier.items():
             self.state.imputed[name] = cells.astype(float)
             self._store.write(name, self.plan.missing[name], self.state.imputed[name])
@@ -200,13 +200,18 @@ class Sampler:
                     "Look for answers that contradict the rule, or each other.",
                 )
 
-    def _is_used(self, target: Target, place: int) -> bool:
-        guides = not place and any(
-            target.name in other.outcomes for other in self.plan.targets.values()
-        )
-        return (
-            guides or bool(target.conditionals[place].units.any()) or len(target.conditionals) == 1
-        )
+    def _update(self, name: str, place: int, training: _Training) -> None:
+        self._training[name, place] = training
+        self.state.models[name][place].update(training.predictors, training.values, self.state.rng)
+
+    def _starts_fitted(self, name: str) -> bool:
+        is_built_in = isinstance(self.state.models[name][0], NestedModel)
+        return is_built_in and name in self.plan.filled and not self.plan.targets[name].outcomes
+
+    def _used(self, target: Target) -> list[int]:
+        """The places of the models that draw some unit, or guide a column that has some."""
+        places = [place for place, each in enumerate(target.conditionals) if each.share_imputed]
+        return places or [0]
 
     def _constraints_on(self, name: str) -> list[Constraint]:
         computed = [

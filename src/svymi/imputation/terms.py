@@ -137,8 +137,12 @@ class Terms:
             np.sqrt(ROWS_FOR_FULL_EFFORT / len(self._columns[WEIGHT].values)),
         )
         room = int(MOST_FEATURES * np.clip(effort, 1 / 3, 1))
+        needed = set(map(frozenset, self.required))
         return OptionalTerms(
-            [e for c in each for e in c.curves], [e for c in each for e in c.crossable], room
+            [e for c in each for e in c.curves],
+            [e for c in each for e in c.crossable],
+            room,
+            {(e,) for c in each for e in c.unshrunk if frozenset([e]) not in needed},
         )
 
     def of_formula(self, formula: Formula) -> Iterator[Term]:

@@ -25,14 +25,20 @@ class ShrunkenGroup:
 
 
 class Priors:
-    """The prior precisions of the `features`: first those with a `fixed_sd`, then each group's."""
+    """The prior precisions of the `features`: first those with a `fixed_sd`, then each group's.
 
-    def __init__(self, fixed: Ints, fixed_sd: Floats, groups: Sequence[ShrunkenGroup]) -> None:
+    A group's coefficients also have a normal prior with the `widest` SD, which keeps separation
+    harmless (Piironen and Vehtari 2017).
+    """
+
+    def __init__(
+        self, fixed: Ints, fixed_sd: Floats, groups: Sequence[ShrunkenGroup], widest: float
+    ) -> None:
         self.features: Ints = np.concatenate([fixed, *(group.features for group in groups)])
         self._sizes = np.array([len(group.features) for group in groups], dtype=int)
         self._group = np.repeat(np.arange(len(groups)), self._sizes)
         self._variances = np.array([group.sd**2 for group in groups])
-        self._fixed = len(fixed)
+        self._fixed, self._least = len(fixed), widest**-2.0
         self.precisions: Floats = np.concatenate([fixed_sd**-2.0, 1 / self._variances[self._group]])
 
     def update(self, coefficients: Floats, rng: np.random.Generator) -> None:
@@ -44,4 +50,4 @@ class Priors:
             SHRUNKEN_SD_SCALE**-2 + 1 / self._variances
         )
         self._variances = (squares / 2 + auxiliary) / rng.standard_gamma((self._sizes + 1) / 2)
-        self.precisions[self._fixed :] = 1 / self._variances[self._group]
+        self.precisions[self._fixed :] = self._least + 1 / self._variances[self._group]

@@ -8,7 +8,7 @@ from svymi.data.rules import Rule
 from svymi.imputation.encoders import MOST_CODES, ROWS_A_PARAMETER, NormalScore, look_normal
 from svymi.imputation.features import Layout, Predictors, width_of
 from svymi.imputation.mixed.regression import NestedRegression
-from svymi.imputation.mixed.shrinkage import Priors, ShrunkenGroup
+from svymi.imputation.mixed.shrinkage import SHRUNKEN_SD_SCALE, Priors, ShrunkenGroup
 from svymi.imputation.models.amount import Amount
 from svymi.imputation.models.evidence import cluster_start
 from svymi.imputation.models.heteroscedasticity import Heteroscedasticity
@@ -85,12 +85,12 @@ def _scale(
 
 
 def _priors(draft: Draft, layout: Layout, unshrunk_sds: Floats) -> Priors:
-    groups = [
-        ShrunkenGroup(layout.features(term), sd)
-        for term, sd in draft.terms.items()
-        if term in layout.spans
-    ]
-    return Priors(np.arange(len(unshrunk_sds)), unshrunk_sds, groups)
+    sds = draft.terms | dict.fromkeys(draft.restrained, SHRUNKEN_SD_SCALE)
+    groups = [ShrunkenGroup(layout.features(t), sd) for t, sd in sds.items() if t in layout.spans]
+    shrunk = [feature for group in groups for feature in group.features]
+    fixed = np.setdiff1d(np.arange(len(unshrunk_sds)), shrunk)
+    widest = np.inf if draft.fit.step is None else PROBIT_PRIOR_SD
+    return Priors(fixed, unshrunk_sds[fixed].clip(max=widest), groups, widest)
 
 
 def _start(draft: Draft, layout: Layout) -> Floats:
@@ -111,9 +111,7 @@ def _regression(
     """And the factor by which the clusters' effects change the latent scale."""
     clusters = cluster_start(draft.fit, chooser.cluster[draft.rows], chooser.hierarchy)
     is_probit = draft.fit.step is not None
-    priors = _priors(
-        draft, layout, layout.prior_sd.clip(max=PROBIT_PRIOR_SD if is_probit else np.inf)
-    )
+    priors = _priors(draft, layout, layout.prior_sd)
     start = clusters.factor * _start(draft, layout)
     start[0] += clusters.intercept
     overrelaxation = OVERRELAXATION if is_probit else 1

@@ -106,13 +106,9 @@ def _splits(
         places = centred @ direction
         order = np.argsort(places * np.sign(-places[np.argmax(sizes[levels])] or 1), kind="stable")
         levels, centred = levels[order], centred[order]
-    left, sums = (
-        np.cumsum(sizes[levels])[:-1],
-        np.cumsum(sizes[levels, None] * centred, axis=0)[:-1],
-    )
-    middle = 1 + int(
-        np.argmax(np.square(sums).sum(axis=1) * (1 / left + 1 / (sizes[levels].sum() - left)))
-    )
+    # The cut falls at the average, since a step that parts a few rows from many mixes slowly.
+    sums = np.cumsum(sizes[levels, None] * centred, axis=0)[:-1]
+    middle = 1 + int(np.argmax(np.square(sums).sum(axis=1)))
     yield len(leaves), len(leaves) + middle, len(leaves) + len(levels)
     for side in (levels[:middle], levels[middle:]):
         yield from _splits(side, means, sizes, leaves)

@@ -1,6 +1,6 @@
 """Choosing the shrunken terms of each equation in a column's model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -9,6 +9,7 @@ import numpy as np
 from svymi.arrays import Floats
 from svymi.imputation.encoders import ROWS_A_PARAMETER, Encoder
 from svymi.imputation.features import Layout, Predictors, Term, multiply, width_of
+from svymi.imputation.mixed.shrinkage import SHRUNKEN_SD_SCALE
 from svymi.imputation.models import evidence
 from svymi.imputation.models.evidence import QuickFit
 from svymi.imputation.models.heteroscedasticity import scores
@@ -22,12 +23,14 @@ PROBIT_PRIOR_SD = 2.5
 class OptionalTerms:
     """The terms that may be added, shrunken: `curves` alone, and each two of `crossable`.
 
-    Together they may have `room` features.
+    Together they may have `room` features. The `main_effects` are always there, but they too are
+    shrunk in a step that has too few answers on one side to estimate them.
     """
 
     curves: Sequence[Encoder] = ()
     crossable: Sequence[Encoder] = ()
     room: int = 0
+    main_effects: Collection[Term] = ()
 
 
 @dataclass
@@ -38,6 +41,7 @@ class Draft:
         terms: The shrunken terms so far, each with the likeliest SD of its coefficients.
         evidence: By how much each one's log Bayes factor exceeds the least that is kept.
         fitted: The shrunken terms that `fit` includes.
+        restrained: The main effects that are shrunk for want of data.
     """
 
     rows: slice
@@ -45,6 +49,7 @@ class Draft:
     terms: dict[Term, float] = field(default_factory=dict)
     evidence: dict[Term, float] = field(default_factory=dict)
     fitted: Sequence[Term] = ()
+    restrained: Sequence[Term] = ()
 
     def add(self, terms: Sequence[Term], support: Floats, sds: Floats) -> None:
         for place in evidence.worth_keeping(support):
@@ -80,7 +85,15 @@ class TermChooser:
         """A probit on the rows from `first` to `end`, of which those before `middle` say yes."""
         rows, yes = slice(first, end), (np.arange(first, end) < middle).astype(np.float32)
         precisions: Floats = np.minimum(self.unshrunk.prior_sd, PROBIT_PRIOR_SD) ** -2.0
-        draft = Draft(rows, evidence.fit_step(self.features[:, rows], yes, precisions, None))
+        # With under two rare answers a coefficient, the fit separates, and invents rare answers.
+        is_sparse = min(middle - first, end - middle) < 2 * self.unshrunk.width
+        restrained = [
+            t for t in self.unshrunk.spans if is_sparse and t in self.optional.main_effects
+        ]
+        for term in restrained:
+            precisions[self.unshrunk.spans[term]] = (2 * SHRUNKEN_SD_SCALE) ** -2
+        fit = evidence.fit_step(self.features[:, rows], yes, precisions, None)
+        draft = Draft(rows, fit, restrained=restrained)
         self._add_curves(draft)
         if draft.terms:
             features, precisions = self._with_terms(draft, precisions)
