@@ -131,15 +131,20 @@ class _CongenialityCheck:
     def absent_predictors(self, names: Collection[str]) -> Iterator[Shortcoming]:
         """Each imputed column of an analysis must have been drawn given the others."""
         for name in sorted(self.record.models.keys() & names):
-            absent = [
-                other
-                for other in sorted({*names} - self.record.predictors[name] - {name})
-                if len(self.data.table_levels(other)) > 1 and not self._is_left_to_design(other)
-            ]
-            groupings = [other for other in absent if is_grouping(self.data, other)]
-            if absent and self.share_imputed(name, groupings) >= NEGLIGIBLE:
-                reason = f"{name} was imputed without {listing(absent)}"
-                yield Shortcoming(reason, frozenset([name]))
+            restrained = self.record.restrained.get(name, frozenset())
+            for lacking, how in (
+                ({*names} - self.record.predictors[name] - {name}, "without"),
+                (restrained.intersection(names), "with a shrunken effect of"),
+            ):
+                absent = [
+                    other
+                    for other in sorted(lacking)
+                    if len(self.data.table_levels(other)) > 1 and not self._is_left_to_design(other)
+                ]
+                groupings = [other for other in absent if is_grouping(self.data, other)]
+                if absent and self.share_imputed(name, groupings) >= NEGLIGIBLE:
+                    reason = f"{name} was imputed {how} {listing(absent)}"
+                    yield Shortcoming(reason, frozenset([name]))
 
     def absent_hazard(self, formula: Formula) -> Iterator[Shortcoming]:
         """No regression of a covariate on the time and the event suits a survival analysis."""

@@ -19,7 +19,7 @@ from svymi.data.universe import universe_rows
 from svymi.design.contract import Sample, SurveyDesign
 from svymi.errors import SvymiError, listing, require_count
 from svymi.imputation.plan import Plan
-from svymi.imputation.planner import SECONDS_A_CELL, make_plan
+from svymi.imputation.planner import make_plan, rough_seconds
 from svymi.imputation.record import ImputationRecord
 from svymi.imputation.run import (
     Imputations,
@@ -77,10 +77,9 @@ def impute_frame(
 ) -> tuple[CompletedData, ImputationRecord]:
     m, entropy = require_count("m", m, 2, MAX_IMPUTATIONS), as_entropy(seed)
     data = observed_data(frame, sample, specification)
-    gaps = sum(data.variable(name).has_gaps for name in specification.columns)
-    with workers_starting(
-        Round.__module__, chain_count(m), options.n_jobs, SECONDS_A_CELL * gaps * data.counted.sum()
-    ):
+    incomplete = (v.column for v in map(data.variable, specification.columns) if v.has_gaps)
+    seconds = rough_seconds(incomplete, np.count_nonzero(data.counted))
+    with workers_starting(Round.__module__, chain_count(m), options.n_jobs, seconds):
         plan = make_plan(data, sample, specification, n_jobs=options.n_jobs)
     record = ImputationRecord(
         specification, strict, entropy, plan.hierarchy.names, {}, {}, plan.categories, (), [0] * m
@@ -243,6 +242,10 @@ def _with_run(record: ImputationRecord, plan: Plan, drawn: Imputations) -> Imput
     return replace(
         record,
         guided=guided,
+        restrained={
+            **record.restrained,
+            **{name: plan.targets[name].restrained for name in plan.filled if name in plan.targets},
+        },
         partners=partners,
         models=models,
         predictors=predictors,

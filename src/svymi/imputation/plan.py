@@ -14,6 +14,7 @@ from svymi.imputation.features import Groups, Layout
 from svymi.imputation.gates import Gate
 from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.models.contract import ColumnModel, Shift
+from svymi.imputation.models.nested import NestedModel
 
 # Sweeps between two imputations. Every parameter is drawn again within them.
 LEAST_SPACING = 5
@@ -68,7 +69,7 @@ class Target:
         units: Those with no observed value: rows, or clusters.
         conditionals: The first has all its predictors. Each other lacks the columns that nearly
             repeat it, and serves the units where those are missing too.
-        predictors: The columns whose association with it the model keeps, unshrunk.
+        predictors: The columns whose association with it the model keeps.
         partners: Those that nearly repeat it, and are missing with it.
         outcomes: Those whose likelihood weights its draws, instead of predicting it.
     """
@@ -82,6 +83,17 @@ class Target:
     predictors: frozenset[str]
     partners: frozenset[str]
     outcomes: tuple[str, ...]
+
+    @property
+    def restrained(self) -> frozenset[str]:
+        """The predictors that a model which draws it has only in shrunken terms."""
+        return frozenset().union(
+            *(
+                each.model.shrunk_columns(each.layout)
+                for each in self.conditionals
+                if isinstance(each.model, NestedModel) and each.units.any()
+            )
+        )
 
     def rows_of(self, units: Ints) -> tuple[Ints, Ints]:
         """The rows of some units, and for each its place in `units`."""
@@ -142,10 +154,11 @@ class Plan:
         ]
 
     def kept(self, names: Collection[str]) -> set[Conditional]:
-        """Of some columns' models, the most used whose matrices fit in memory between sweeps."""
+        """The models whose matrices stay in memory between sweeps: all, or else the busiest."""
         models = sorted(self._conditionals(names), key=lambda each: each.period)
         features = np.cumsum([each.layout.width * len(self.rows) for each in models])
-        return {*models[: np.searchsorted(features, MOST_FEATURES_KEPT, "right")]}
+        fitting = models[: np.searchsorted(features, MOST_FEATURES_KEPT, "right")]
+        return {each for each in fitting if len(fitting) == len(models) or each.period == 1}
 
     def tied_to(self, names: Collection[str]) -> set[str]:
         """With the columns that cannot keep their values while these move."""

@@ -1,12 +1,13 @@
 """Which model each column gets, and in which order a sweep visits them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from svymi.arrays import Ints, Mask
+from svymi.data.columns import Column
 from svymi.data.completed import CompletedData
 from svymi.design.contract import Sample
 from svymi.imputation.compatibility import informing_outcomes
@@ -25,8 +26,8 @@ from svymi.imputation.specification import Specification
 from svymi.parallel import in_threads, one_blas_thread, progress_bar
 
 Choice = TypeVar("Choice")
-# About what a run takes for each cell of an incomplete column. A fifth of it is planning.
-SECONDS_A_CELL = 4e-5
+# For each equation of the model, over a whole run.
+SECONDS_A_ROW = 2e-5
 
 
 def make_plan(
@@ -40,6 +41,11 @@ def make_plan(
     with one_blas_thread():
         plan = _Planner(ModelData(data, sample, specification, redrawn), n_jobs).plan()
     return replace(plan, scenarios=[read_shifts(plan, specification, {})])
+
+
+def rough_seconds(columns: Iterable[Column], rows: int) -> float:
+    """What a run on these incomplete columns will take. About a fifth of that is planning."""
+    return SECONDS_A_ROW * rows * sum(max(len(column.labels) - 1, 1) for column in columns)
 
 
 class _Planner:
@@ -92,8 +98,8 @@ class _Planner:
         self, names: list[str], choose: Callable[[str], Choice], description: str
     ) -> dict[str, Choice]:
         """In threads, since the choices share their encoders, and are mostly matrix products."""
-        cells = len(names) * len(self.data.rows)
-        found = in_threads(choose, names, self._n_jobs, SECONDS_A_CELL / 5 * cells)
+        seconds = rough_seconds((self.data.columns[name] for name in names), len(self.data.rows))
+        found = in_threads(choose, names, self._n_jobs, seconds / 5)
         return dict(zip(names, progress_bar(description, len(names), "column", found), strict=True))
 
     def _outcomes(self) -> dict[str, tuple[str, ...]]:

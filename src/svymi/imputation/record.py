@@ -23,6 +23,8 @@ class ImputationRecord:
         chains: The number of the chain that gave each imputation.
         cluster_level: The columns that have one value in each cluster, with the name of the level.
         partners: For each imputed column, those that nearly repeat it and are missing with it.
+        restrained: For each imputed column, the predictors that its model shrinks toward no effect,
+            since it has too few rare answers to estimate them all.
         guided: The columns that were drawn compatibly with a declared outcome's model.
         redrawn: If these imputations were drawn again for one analysis, which columns and why.
         redrawn_columns: Those columns. The others were drawn without that analysis's terms.
@@ -41,6 +43,7 @@ class ImputationRecord:
     chains: Sequence[int]
     cluster_level: Mapping[str, str] = field(default_factory=dict)
     partners: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    restrained: Mapping[str, frozenset[str]] = field(default_factory=dict)
     guided: frozenset[str] = frozenset()
     redrawn: str = ""
     redrawn_columns: Sequence[str] = ()

@@ -16,8 +16,7 @@ from svymi.imputation.start import start_chain
 from svymi.imputation.traces import ColumnTrace, Tracer, history
 from svymi.parallel import progress_bar, run_tasks
 
-FEWEST_CHAINS = 4
-FEWEST_DRAWS = FEWEST_CHAINS * LEAST_SPACING
+FEWEST_CHAINS, FEWEST_DRAWS = 4, 20
 WARM_UP = 7
 MOST_SWEEPS_JUDGED = 2000
 SECONDS_A_TASK = 30

@@ -93,9 +93,14 @@ def origin_from_json(
         levels=tuple(entry["levels"]),
         categories=frozenset(entry["categories"]),
         guided=frozenset(entry["guided"]),
-        predictors={name: frozenset(names) for name, names in entry["predictors"].items()},
-        partners={name: frozenset(names) for name, names in entry["partners"].items()},
+        predictors=_sets_by_column(entry["predictors"]),
+        partners=_sets_by_column(entry["partners"]),
+        restrained=_sets_by_column(entry.get("restrained", {})),
     )
+
+
+def _sets_by_column(entry: dict[str, list[str]]) -> dict[str, frozenset[str]]:
+    return {name: frozenset(names) for name, names in entry.items()}
 
 
 def _specification_to_json(wanted: Specification) -> tuple[dict[str, Any], bool]:

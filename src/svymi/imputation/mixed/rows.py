@@ -1,7 +1,6 @@
 """The rows that a column's regressions are fitted to, and their cross-products."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -58,7 +57,7 @@ class SortedRows:
         self._features, self._varying = features, varying
         if version != self._version:
             self._version, self._rows = version, dict[tuple[int, int], Rows]()
-            self._products = cache(self._of_answer)
+            self._products = dict[int, tuple[Floats, Floats]]()
 
     def release(self) -> None:
         """Let go of the features, which a large model cannot keep between sweeps."""
@@ -67,7 +66,9 @@ class SortedRows:
     def rows(self, first: int, end: int) -> Rows:
         """Those of the answers from `first` up to `end`."""
         if (first, end) not in self._rows:
-            grams, sums = zip(*map(self._products, range(first, end)), strict=True)
+            answers = range(first, end)
+            self._products |= {k: self._of_answer(k) for k in answers if k not in self._products}
+            grams, sums = zip(*map(self._products.__getitem__, answers), strict=True)
             span = self._span(first, end)
             own = span.summing @ np.concatenate(sums)
             self._rows[first, end] = Rows(

@@ -41,6 +41,10 @@ class Priors:
         self._fixed, self._least = len(fixed), widest**-2.0
         self.precisions: Floats = np.concatenate([fixed_sd**-2.0, 1 / self._variances[self._group]])
 
+    @property
+    def unshrunk(self) -> Ints:
+        return self.features[: self._fixed]
+
     def update(self, coefficients: Floats, rng: np.random.Generator) -> None:
         """Draw each group's variance, through Makalic and Schmidt's (2016) auxiliary variable."""
         if not len(self._sizes):

@@ -18,7 +18,7 @@ from svymi.imputation.mixed.shrinkage import plausible_sds
 
 # The clusters' effects get at least this variance here, which keeps them out of the terms.
 LEAST_EFFECT_VARIANCE = 0.1
-LEAST_CHANCE, LEAST_LOG_BAYES_FACTOR = 0.01, -1.0
+LEAST_CHANCE = 0.01
 LOGIT_OVER_PROBIT = 1.75
 
 
@@ -177,7 +177,7 @@ def worth_keeping(log_bayes_factors: Floats) -> list[int]:
     odds = np.log(shares / (1 - shares)) + log_bayes_factors
     against_none = (np.logaddexp(0, odds) + np.log1p(-shares)).sum(axis=1)
     likely = softmax(against_none) @ expit(odds) > LEAST_CHANCE
-    return np.flatnonzero(likely & (log_bayes_factors > LEAST_LOG_BAYES_FACTOR)).tolist()
+    return np.flatnonzero(likely & (log_bayes_factors > 0)).tolist()
 
 
 def _log_bayes_factors(score: Floats, information: Floats) -> Floats:

@@ -17,15 +17,14 @@ from svymi.arrays import Floats, Ints
 from svymi.data.columns import Column
 from svymi.data.rules import Rule
 from svymi.errors import SvymiError
-from svymi.imputation.encoders import Linear, NormalScore
+from svymi.imputation.encoders import MOST_CODES, Linear, NormalScore
 from svymi.imputation.features import FeatureStore, Layout, Predictors, Term
 from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.models.build import build_model
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.nested import NestedModel
 from svymi.imputation.models.term_choice import OptionalTerms
-
-PREDICTION_PRIOR_SD, LEAST_CHANCE, MOST_CLASSES = 10, 0.005, 50
+from svymi.imputation.terms import SLOPE_PRIOR_SD
 
 
 def as_column_model(method: Any, column: Column, rule: Rule) -> ColumnModel:
@@ -51,7 +50,7 @@ class LearnerModel(ColumnModel):
             raise SvymiError(f"{name!r} holds categories, and {self.name} is no classifier.")
         if self._classifies and not hasattr(learner, "predict_proba"):
             raise SvymiError(f"{self.name} cannot impute {name!r}, since it has no predict_proba.")
-        if self._classifies and column.is_numeric and len(np.unique(values)) > MOST_CLASSES:
+        if self._classifies and column.is_numeric and len(np.unique(values)) > MOST_CODES:
             raise SvymiError(
                 f"{name!r} is a number with many values, and {self.name} is a classifier.",
                 "Use a regressor.",
@@ -116,8 +115,9 @@ class LearnerModel(ColumnModel):
         for half in np.unique(halves):
             fit, rows = self._fits[half], halves == half
             if self._classifies:
-                chances = fit.predict_proba(matrix[rows])
-                found[rows] = ndtri(chances.clip(LEAST_CHANCE, 1 - LEAST_CHANCE))
+                # No fit can tell a chance of zero from that of one row.
+                chances, least = fit.predict_proba(matrix[rows]), 1 / len(self._half)
+                found[rows] = ndtri(chances.clip(least, 1 - least))
             else:
                 found[rows] = fit.predict(matrix[rows]).reshape(-1, 1)
         # Of two levels, one says it all.
@@ -125,16 +125,16 @@ class LearnerModel(ColumnModel):
         return {f"prediction {place}": column for place, column in enumerate(kept)}
 
     def _stacked_layout(self, predictors: Predictors) -> Layout:
-        intercept_sd, *sds = predictors.layout.prior_sd
+        _, *sds = predictors.layout.prior_sd
         terms: dict[Term, float] = {
             (Linear(f"feature {place}", 0, 1),): sd for place, sd in enumerate(sds)
         }
         for name, prediction in self._predictions(predictors).items():
-            terms[Linear.of(name, prediction),] = PREDICTION_PRIOR_SD
+            terms[Linear.of(name, prediction),] = SLOPE_PRIOR_SD
             if not self._classifies:
                 # A skewed column is modelled on a normal scale, so it needs its prediction on one.
-                terms[NormalScore.of(name, prediction),] = PREDICTION_PRIOR_SD
-        return Layout(terms, intercept_sd)
+                terms[NormalScore.of(name, prediction),] = SLOPE_PRIOR_SD
+        return Layout(terms, SLOPE_PRIOR_SD)
 
     def _stacked(self, predictors: Predictors) -> Predictors:
         """The same rows, with the learner's predictions beside their features."""

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from svymi.arrays import Floats, Ints
-from svymi.imputation.features import Predictors
+from svymi.imputation.features import Layout, Predictors, columns_of
 from svymi.imputation.mixed.regression import NestedRegression
 from svymi.imputation.mixed.rows import Rows, SortedRows
 from svymi.imputation.mixed.truncated import draw_below
@@ -99,6 +99,12 @@ class NestedModel(ColumnModel):
         for priors in (regression.priors for regression in self.regressions):
             sds[priors.features] = np.maximum(sds[priors.features], priors.precisions**-0.5)
         return sds
+
+    def shrunk_columns(self, layout: Layout) -> frozenset[str]:
+        """The predictors whose main effects every step shrinks, for want of data."""
+        free = {feature for each in self.regressions for feature in each.priors.unshrunk}
+        shrunk = (term for term in layout.unshrunk if layout.spans[term].start not in free)
+        return frozenset(name for term in shrunk for name in columns_of(term) if free)
 
     def widened(self) -> ColumnModel:
         wider = copy.copy(self)

@@ -39,7 +39,7 @@ class Draft:
 
     Attributes:
         terms: The shrunken terms so far, each with the likeliest SD of its coefficients.
-        evidence: By how much each one's log Bayes factor exceeds the least that is kept.
+        evidence: Each one's log Bayes factor.
         fitted: The shrunken terms that `fit` includes.
         restrained: The main effects that are shrunk for want of data.
     """
@@ -54,7 +54,7 @@ class Draft:
     def add(self, terms: Sequence[Term], support: Floats, sds: Floats) -> None:
         for place in evidence.worth_keeping(support):
             self.terms[terms[place]] = float(sds[place])
-            self.evidence[terms[place]] = float(support[place]) - evidence.LEAST_LOG_BAYES_FACTOR
+            self.evidence[terms[place]] = float(support[place])
 
     def trim(self, room: int) -> None:
         best = set(_best(self.evidence, min(room, len(self.fit.scores) // ROWS_A_PARAMETER)))
@@ -125,9 +125,8 @@ class TermChooser:
         draft = Draft(rows, QuickFit(np.zeros(0), trust * gradients, weights, factor))
         if encoders:
             features, widths = self._stacked(encoders, rows), [e.width for e in encoders]
-            support, sds = evidence.support(features, widths, draft.fit, self.features[:1, rows])
-            # A doubtful term here slows the chains and hardly moves a mean, so it needs evidence.
-            draft.add([(e,) for e in encoders], np.where(support > 0, support, -np.inf), sds)
+            found = evidence.support(features, widths, draft.fit, self.features[:1, rows])
+            draft.add([(encoder,) for encoder in encoders], *found)
             draft.trim(self.optional.room)
         return draft
 
