@@ -7,6 +7,7 @@ Each job has its own process. To time another version, put its `src` on PYTHONPA
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -27,11 +28,12 @@ ESTIMATION = [sys.executable, HERE / "estimation_workloads.py"]
 
 def measure(*command):
     """The medians of the job's seconds, and of the peak resident GB of its processes."""
-    return np.median([measure_once(command) for _ in range(arguments.runs)], axis=0)
+    return np.median([measure_once(command, run + 1) for run in range(arguments.runs)], axis=0)
 
 
-def measure_once(command):
-    with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as job:
+def measure_once(command, seed):
+    words, variables = list(map(str, command)), os.environ | {"SEED": str(seed)}
+    with psutil.Popen(words, stdout=subprocess.PIPE, text=True, env=variables) as job:
         peak = 0
         while job.poll() is None:
             with suppress(psutil.NoSuchProcess):

@@ -5,6 +5,7 @@
 prints one job's seconds. speed.py runs them all. FOLDER holds the real files.
 """
 
+import os
 import sys
 import time
 import warnings
@@ -16,6 +17,8 @@ from scipy.special import expit
 
 from svymi import Design, ImputedSurvey, ReplicateDesign, impute
 
+# How many rounds the chains need is partly chance, so speed.py gives each run its own seed.
+SEED = int(os.environ.get("SEED", "1"))
 DESIGN = Design(strata="stratum", psu="psu", weights="w")
 FAY = ReplicateDesign("w", r"r\d+", "fay", rho=0.5)
 PREDICTORS = ["x1", "x2", "x3", "x4", "x5"]
@@ -85,7 +88,7 @@ def namcs(folder):
     def work():
         design = Design(strata="cstratm", psu="cpsum", weights="patwt")
         survey = impute(
-            visits, design, NAMCS_COLUMNS, domains="specialty", clusters="phycode", seed=1
+            visits, design, NAMCS_COLUMNS, domains="specialty", clusters="phycode", seed=SEED
         )
         survey.proportion("race", by="specialty").to_frame()
         survey.glm("diabetes ~ race + tobacco + age + sex", "binomial").to_frame()
@@ -95,7 +98,7 @@ def namcs(folder):
 
 def converged(*arguments, **options):
     def work():
-        assert impute(*arguments, seed=1, **options).diagnostics()["converged"].all()
+        assert impute(*arguments, seed=SEED, **options).diagnostics()["converged"].all()
 
     return work, 1
 
@@ -160,7 +163,7 @@ def with_replicates(rows):
 
 def numeric():
     frame = numeric_columns()
-    return lambda: impute(frame, Design(), m=20, seed=1), 1
+    return lambda: impute(frame, Design(), m=20, seed=SEED), 1
 
 
 def numeric_statsmodels():
@@ -232,7 +235,7 @@ def whole(rows, psus, domains, m, columns=6):
     frame = design_columns(rows, psus, domains).join(values)
 
     def work():
-        survey = impute(frame, DESIGN, list(values), strict=False, m=m, seed=1)
+        survey = impute(frame, DESIGN, list(values), strict=False, m=m, seed=SEED)
         survey.mean("v0", by="domain").to_frame()
 
     return work, 1

@@ -55,7 +55,7 @@ def test_the_quickstart_prints_the_readmes_table(run_example, tmp_path):
 
 
 def test_hes_replication(run_example):
-    variables, _ = run_example("he_model.py", 6)
+    variables, _ = run_example("he_model.py", 20)
     assert (variables["means"] / variables["theory"]).mean().tolist() == pytest.approx(
         [1, 1, 1], abs=0.2
     )

@@ -91,9 +91,12 @@ def test_a_learner_can_serve_the_outcome_of_an_interaction():
     chain.update("x")
     chain.update_all(10)
     rows = np.setdiff1d(chain.ix_miss["x"], chain.ix_miss["y"])
-    drawn = pd.concat(chain.next_sample().iloc[rows] for _ in range(4))
-    correlations = [each["x"].corr(each["y"]) for _, each in drawn.groupby("sex")]
-    assert correlations == pytest.approx([0, 2 / np.sqrt(5)], abs=0.15)
+    drawn = pd.concat(chain.next_sample().iloc[rows] for _ in range(12))
+    observed = frame.drop(index=frame.index[np.union1d(chain.ix_miss["x"], chain.ix_miss["y"])])
+    correlations, expected = (
+        [each["x"].corr(each["y"]) for _, each in part.groupby("sex")] for part in (drawn, observed)
+    )
+    assert correlations == pytest.approx(expected, abs=0.15)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 import io
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from samples import DESIGN, refused, simulated, with_blanks
 
 import svymi
@@ -117,3 +120,18 @@ def test_a_follow_up_agrees_with_its_gate_when_only_one_of_them_goes_on(monkeypa
     found = survey.to_long().query("`.imp` > 0")
     assert survey.diagnostics().loc[slow, "thin"] == 10
     assert found["y"].notna().equals(found["sick"] == "Yes")
+
+
+@given(st.integers(0, 3), st.integers(0, 6), st.integers(5, 8))
+def test_a_later_round_sees_many_backgrounds_and_ends_on_its_own(chain, doublings, draws):
+    thin, slots = 5 * 2**doublings, np.arange(draws)[::-1] * 4 + chain
+    keep = range(100 + thin, 100 + thin * draws + 1, thin)
+    later = run.Round(frozenset("y"), range(101, keep[-1] + 1), keep, slow=frozenset("y"))
+    for slot, kept in zip(slots, keep, strict=True):
+        settling = range(kept - max(thin // 2, 5) + 1, kept + 1)
+        assert {later.background(sweep, slots) for sweep in settling} == {slot}
+    seen = {later.background(sweep, slots) for sweep in later.sweeps}
+    assert seen <= {*slots, *range(run.FEWEST_DRAWS)}
+    assert len(seen) > draws or thin == 5
+    first = replace(later, slow=frozenset())
+    assert {first.background(sweep, slots) for sweep in first.sweeps} == {*slots}

@@ -56,9 +56,24 @@ class Variable:
 
     def distinct(self, counted: Mask) -> Floats:
         """The values that the `counted` rows take in any imputation, ascending."""
-        parts = [self.observed()[counted], *(draw[counted[self.rows]] for draw in self.draws)]
-        found = pd.unique(np.concatenate([pd.unique(part) for part in parts]))
+        codes, values = self.factorized(0)
+        first = values[np.bincount(codes[counted], minlength=len(values)) > 0]
+        later = (pd.unique(draw[counted[self.rows]]) for draw in self.draws[1:] if len(draw))
+        found = pd.unique(np.concatenate([first, *later]))
         return np.sort(found[~np.isnan(found)])
+
+    def factorized(self, imputation: int) -> tuple[Ints, Floats]:
+        """Each row's place among the distinct values of the completed column, and those values."""
+        return _factorized(self.values(imputation)) if len(self.rows) else self._factorized_column
+
+    @cached_property
+    def _factorized_column(self) -> tuple[Ints, Floats]:
+        return _factorized(self.column.values)
+
+
+def _factorized(values: Floats) -> tuple[Ints, Floats]:
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return codes.astype(np.min_scalar_type(len(distinct))), distinct
 
 
 @dataclass(frozen=True, eq=False)

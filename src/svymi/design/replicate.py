@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from numbers import Real
@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
-from svymi.arrays import Floats, Ints, blocks_of_cells
+from svymi.arrays import Floats, Ints
 from svymi.data.columns import read_numbers
 from svymi.data.frames import as_names, require_columns
 from svymi.design.contract import Estimate, Sample, SurveyDesign, Weighted
 from svymi.design.fields import read_weights, require_name
 from svymi.design.replicate_checks import require_method, require_weights
+from svymi.design.replicate_totals import FunctionOfTotals, SteadyRows
 from svymi.errors import SvymiError, listing, require_choice
 
 METHODS = ("brr", "fay", "jk1", "jkn", "bootstrap", "sdr", "other")
@@ -219,36 +220,14 @@ class ReplicateSample(Sample):
         return (deviations.T * self.multipliers) @ deviations
 
 
-@dataclass(frozen=True)
-class FunctionOfTotals:
-    """A shortcut for `Estimate.replicate`, for a statistic that needs only weighted totals.
-
-    Attributes:
-        summed: Gives the quantities to be summed: a row for each, with a column for each row.
-        finish: From their totals, with a column for each set of weights, to such estimates.
-    """
-
-    summed: Callable[[], Floats]
-    finish: Callable[[Floats], Floats] = np.asarray
-
-    def __call__(self, weight_sets: Floats) -> Floats:
-        return self.finish(self.summed() @ weight_sets).T
-
-    def of_rows(self, weight_sets: Floats, rows: Ints) -> Floats:
-        """The same for `weight_sets[rows]`, gathered a little at a time to stay in the cache."""
-        summed = self.summed()
-        totals = np.zeros((len(summed), weight_sets.shape[1]))
-        for some in blocks_of_cells(len(rows), weight_sets.shape[1]):
-            totals += summed[:, some] @ weight_sets.take(rows[some], axis=0)
-        return self.finish(totals).T
-
-
 class ReplicateDomain:
     """Its deviations are each replicate's estimates less their centre."""
 
-    def __init__(self, sample: ReplicateSample, rows: Ints) -> None:
+    def __init__(
+        self, sample: ReplicateSample, rows: Ints, steady: SteadyRows | None = None
+    ) -> None:
         self.rows, self.weights = rows, sample.weights[rows]
-        self._sample = sample
+        self._sample, self._steady = sample, steady
 
     @cached_property
     def in_one_psu(self) -> bool:
@@ -277,7 +256,7 @@ class ReplicateDomain:
 
     def deviations(self, estimate: Estimate, estimator: Weighted) -> Floats:
         if isinstance(estimate.replicate, FunctionOfTotals):
-            results = estimate.replicate.of_rows(self._sample.replicates, self.rows)
+            results = estimate.replicate.of_rows(self._sample.replicates, self.rows, self._steady)
         else:
             groups = self._weight_sets(len(estimate.values))
             results = np.vstack([_under_each(sets, estimate, estimator) for sets in groups])

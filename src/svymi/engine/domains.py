@@ -113,9 +113,9 @@ class Domains:
             return [rows]
         codes = np.zeros(len(rows), dtype=np.int16)
         for name, levels in zip(self.by, self.levels, strict=True):
-            values = self.data.variable(name).values(imputation).take(rows)
-            found, distinct = pd.factorize(values)
-            codes = codes * len(levels) + np.searchsorted(levels, distinct).astype(np.int16)[found]
+            found, distinct = self.data.variable(name).factorized(imputation)
+            places = np.searchsorted(levels, distinct).astype(np.int16)
+            codes = codes * len(levels) + places.take(found.take(rows))
         ends = np.cumsum(np.bincount(codes, minlength=math.prod(map(len, self.levels))))
         return np.split(rows[np.argsort(codes, kind="stable")], ends[:-1])
 

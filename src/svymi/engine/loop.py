@@ -1,16 +1,18 @@
 """The one loop over imputations and domains."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from svymi.arrays import Floats, Mask
+from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column
 from svymi.data.rows import CompletedRows
 from svymi.design.contract import Domain, Sample
+from svymi.design.replicate import ReplicateDomain, ReplicateSample
+from svymi.design.replicate_totals import SteadyRows
 from svymi.engine.analysis import Analysis
 from svymi.engine.progress import SILENT, Progress
 from svymi.engine.sample import ImputedSample
@@ -40,6 +42,7 @@ def each_imputation(
     imputations: range,
     among: Mask | None = None,
     progress: Progress = SILENT,
+    steady: SteadyRows | None = None,
 ) -> Iterator[ImputationEstimates]:
     """Run the analysis on some imputations. `among` narrows every domain to those rows."""
     moving = analysis.domains.vary or sample.weights_vary
@@ -50,18 +53,25 @@ def each_imputation(
     for start in range(0, len(imputations), at_once):
         batch = imputations[start : start + at_once]
         if moving or start == 0:
-            indexed, domains = _place_domains(sample, analysis, among, batch[0])
+            indexed, domains = _place_domains(sample, analysis, among, batch[0], steady)
         own = progress.part(start, len(imputations), len(batch))
         yield from _solve_batch(sample, analysis, solver, batch, indexed, domains, own)
 
 
 def _place_domains(
-    sample: ImputedSample, analysis: Analysis, among: Mask | None, imputation: int
+    sample: ImputedSample,
+    analysis: Analysis,
+    among: Mask | None,
+    imputation: int,
+    steady: SteadyRows | None,
 ) -> tuple[Sample, list[Domain | None]]:
     indexed = sample.sample(imputation)
     parts = analysis.domains.partition(imputation, indexed.weights)
     parts = parts if among is None else [rows[among[rows]] for rows in parts]
-    return indexed, [indexed.domain(rows) if len(rows) else None for rows in parts]
+    domain: Callable[[Ints], Domain] = indexed.domain
+    if isinstance(indexed, ReplicateSample) and not sample.weights_vary:
+        domain = partial(ReplicateDomain, indexed, steady=steady)
+    return indexed, [domain(rows) if len(rows) else None for rows in parts]
 
 
 def _solve_batch(

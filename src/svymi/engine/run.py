@@ -10,6 +10,7 @@ import pandas as pd
 from svymi.arrays import Floats, Mask
 from svymi.checks.design import subset_doubts
 from svymi.design.contract import Domain
+from svymi.design.replicate_totals import SteadyRows
 from svymi.engine.analysis import Analysis
 from svymi.engine.collect import Collector
 from svymi.engine.loop import ImputationEstimates, distinct_imputations, each_imputation
@@ -115,7 +116,8 @@ class Run:
         imputed &= data.imputed_rows(map(data.variable, analysis.domains.sources))
         passes = len(new) + bool(imputed.any())
         own = progress.part(0, max(passes, 1), len(new))
-        for found in each_imputation(sample, analysis, self._solver, new, progress=own):
+        steady = SteadyRows(~imputed)
+        for found in each_imputation(sample, analysis, self._solver, new, None, own, steady):
             if not self._done:
                 require_use_of_weights(sample, analysis, found)
             collector.add(found, imputed)
@@ -126,8 +128,9 @@ class Run:
         elif self._observed is None and not np.isnan(collector.design_effects()).all():
             self._observed = Collector(analysis)
             own = progress.part(len(new), passes)
-            (found,) = each_imputation(sample, analysis, solve, range(1), ~imputed, own)
+            (found,) = each_imputation(sample, analysis, solve, range(1), ~imputed, own, steady)
             self._observed.add(found, imputed)
+        steady.forget()
         progress.reach()
 
     def _of_observed_rows(self) -> tuple[Floats, Floats]:

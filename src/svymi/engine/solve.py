@@ -9,7 +9,7 @@ import pandas as pd
 
 from svymi.arrays import Floats
 from svymi.design.contract import Domain, Estimate, Limits, Sample, simple_random_variance
-from svymi.design.replicate import FunctionOfTotals
+from svymi.design.replicate_totals import FunctionOfTotals
 from svymi.engine.progress import SILENT, Progress
 from svymi.errors import SvymiError
 from svymi.estimators.contract import Estimator

@@ -11,7 +11,7 @@ from svymi.data.coding import Factor
 from svymi.data.expressions import Expression
 from svymi.data.rows import AnalysedRows, CompletedRows
 from svymi.design.contract import Estimate
-from svymi.design.replicate import FunctionOfTotals
+from svymi.design.replicate_totals import FunctionOfTotals
 from svymi.errors import SvymiError, listing
 from svymi.estimators.contract import Estimator, Traits
 from svymi.estimators.outcomes import as_numbers, level_indicators, tabulated

@@ -194,7 +194,7 @@ def maximise(
         # Under separation the steps stay long while the gain dwindles, until precision is lost.
         flat = gain < 1e-9 * min(np.abs(step).max(), 1) ** 2
         separated = flat and solution.diverging(np.eye(len(start)), margin=100).any()
-        if separated or gain < 1e-15 * current.dispersion:
+        if separated or gain < 1e-14 * current.dispersion:
             return solution
         for halvings in range(40):
             trial = parameters + step / 2**halvings

@@ -1,5 +1,6 @@
 """Fisher scoring for a generalised linear model. `shares` are weights that total 1."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -35,10 +36,8 @@ class Likelihood:
         gradient, information = np.zeros(size), np.zeros((size, size))
         factors, pearson = np.empty(len(self.outcome)), 0.0
         binomial = isinstance(family, families.Binomial)
-        for rows in blocks(len(self.outcome)):
-            x, y, shares = self.matrix[rows].T, self.outcome[rows], self.shares[rows]
-            predictor = coefficients @ x + self.offset[rows]
-            means = means_of(family, predictor)
+        for rows, x, predictor, means in self._in_blocks(coefficients):
+            y, shares = self.outcome[rows], self.shares[rows]
             factors[rows] = score_factors(family, y, predictor, means)
             gradient += x @ (shares * factors[rows])
             information += (x * (shares * information_factors(family, predictor, means))) @ x.T
@@ -62,6 +61,21 @@ class Likelihood:
         return Curvature(
             log_likelihood, gradient, information, scores, dispersion, is_canonical(family)
         )
+
+    def gradient(self, coefficients: Floats) -> Floats:
+        """In half the time that the information too would take."""
+        parts = (
+            x @ (self.shares[rows] * score_factors(self.family, self.outcome[rows], *fitted))
+            for rows, x, *fitted in self._in_blocks(coefficients)
+        )
+        return sum(parts, np.zeros(len(coefficients)))
+
+    def _in_blocks(self, coefficients: Floats) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
+        """Some rows, with their predictors, linear predictor and means."""
+        for rows in blocks(len(self.outcome)):
+            x = self.matrix[rows].T
+            predictor = coefficients @ x + self.offset[rows]
+            yield rows, x, predictor, means_of(self.family, predictor)
 
     @property
     def typical_mean(self) -> Floats:
@@ -110,7 +124,10 @@ def fisher_scoring(
         # The pilot's basis serves the whole file too, which saves two passes over it.
         if pilot := _pilot_fit(outcome, matrix, offset, shares, family):
             model = Likelihood(outcome, matrix, offset, shares, family)
-            solution = maximise(in_basis(model, pilot.to_coefficients), pilot.solution.parameters)
+            # Its information is close enough to the whole file's for the first step.
+            gradient = model.gradient(pilot.coefficients) @ pilot.to_coefficients
+            start = pilot.solution.parameters + pilot.solution.curvature.covariance @ gradient
+            solution = maximise(in_basis(model, pilot.to_coefficients), start)
             if solution:
                 return Fit(solution, population, pilot.to_coefficients, pilot.undetermined)
         basis = Basis.of(matrix, shares)

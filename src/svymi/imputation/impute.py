@@ -78,7 +78,7 @@ def impute_frame(
     m, entropy = require_count("m", m, 2, MAX_IMPUTATIONS), as_entropy(seed)
     data = observed_data(frame, sample, specification)
     incomplete = (v.column for v in map(data.variable, specification.columns) if v.has_gaps)
-    seconds = rough_seconds(incomplete, np.count_nonzero(data.counted))
+    seconds = rough_seconds(incomplete, int(data.counted.sum()))
     with workers_starting(Round.__module__, chain_count(m), options.n_jobs, seconds):
         plan = make_plan(data, sample, specification, n_jobs=options.n_jobs)
     record = ImputationRecord(

@@ -18,10 +18,11 @@ def plausible_sds() -> Floats:
 
 @dataclass(frozen=True)
 class ShrunkenGroup:
-    """The features of one term, and a first guess at the SD of their coefficients."""
+    """The features of one term, a first guess at their coefficients' SD, and its prior's scale."""
 
     features: Ints
     sd: float
+    scale: float = SHRUNKEN_SD_SCALE
 
 
 class Priors:
@@ -38,6 +39,7 @@ class Priors:
         self._sizes = np.array([len(group.features) for group in groups], dtype=int)
         self._group = np.repeat(np.arange(len(groups)), self._sizes)
         self._variances = np.array([group.sd**2 for group in groups])
+        self._rates = np.array([group.scale**-2 for group in groups])
         self._fixed, self._least = len(fixed), widest**-2.0
         self.precisions: Floats = np.concatenate([fixed_sd**-2.0, 1 / self._variances[self._group]])
 
@@ -50,8 +52,6 @@ class Priors:
         if not len(self._sizes):
             return
         squares = np.bincount(self._group, np.square(coefficients[self._fixed :]))
-        auxiliary = rng.standard_exponential(len(squares)) / (
-            SHRUNKEN_SD_SCALE**-2 + 1 / self._variances
-        )
+        auxiliary = rng.standard_exponential(len(squares)) / (self._rates + 1 / self._variances)
         self._variances = (squares / 2 + auxiliary) / rng.standard_gamma((self._sizes + 1) / 2)
         self.precisions[self._fixed :] = self._least + 1 / self._variances[self._group]

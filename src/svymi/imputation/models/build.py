@@ -8,7 +8,7 @@ from svymi.data.rules import Rule
 from svymi.imputation.encoders import MOST_CODES, ROWS_A_PARAMETER, NormalScore, look_normal
 from svymi.imputation.features import Layout, Predictors, width_of
 from svymi.imputation.mixed.regression import NestedRegression
-from svymi.imputation.mixed.shrinkage import SHRUNKEN_SD_SCALE, Priors, ShrunkenGroup
+from svymi.imputation.mixed.shrinkage import Priors, ShrunkenGroup
 from svymi.imputation.models.amount import Amount
 from svymi.imputation.models.evidence import cluster_start
 from svymi.imputation.models.heteroscedasticity import Heteroscedasticity
@@ -85,8 +85,12 @@ def _scale(
 
 
 def _priors(draft: Draft, layout: Layout, unshrunk_sds: Floats) -> Priors:
-    sds = draft.terms | dict.fromkeys(draft.restrained, SHRUNKEN_SD_SCALE)
-    groups = [ShrunkenGroup(layout.features(t), sd) for t, sd in sds.items() if t in layout.spans]
+    groups = [
+        ShrunkenGroup(layout.features(term), sd)
+        for term, sd in draft.terms.items()
+        if term in layout.spans
+    ]
+    groups += [ShrunkenGroup(layout.features(t), sd, sd) for t, sd in draft.restrained.items()]
     shrunk = [feature for group in groups for feature in group.features]
     fixed = np.setdiff1d(np.arange(len(unshrunk_sds)), shrunk)
     widest = np.inf if draft.fit.step is None else PROBIT_PRIOR_SD

@@ -103,8 +103,12 @@ class NestedModel(ColumnModel):
     def shrunk_columns(self, layout: Layout) -> frozenset[str]:
         """The predictors whose main effects every step shrinks, for want of data."""
         free = {feature for each in self.regressions for feature in each.priors.unshrunk}
-        shrunk = (term for term in layout.unshrunk if layout.spans[term].start not in free)
-        return frozenset(name for term in shrunk for name in columns_of(term) if free)
+        is_free: dict[str, bool] = {}
+        for term in layout.unshrunk if self.probits else ():
+            # A column's first term is its main effect.
+            for name in columns_of(term):
+                is_free.setdefault(name, layout.spans[term].start in free)
+        return frozenset(name for name in is_free if not is_free[name])
 
     def widened(self) -> ColumnModel:
         wider = copy.copy(self)

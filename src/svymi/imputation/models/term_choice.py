@@ -1,6 +1,6 @@
 """Choosing the shrunken terms of each equation in a column's model."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -41,7 +41,7 @@ class Draft:
         terms: The shrunken terms so far, each with the likeliest SD of its coefficients.
         evidence: Each one's log Bayes factor.
         fitted: The shrunken terms that `fit` includes.
-        restrained: The main effects that are shrunk for want of data.
+        restrained: The main effects that are shrunk for want of data, each with its prior's scale.
     """
 
     rows: slice
@@ -49,7 +49,7 @@ class Draft:
     terms: dict[Term, float] = field(default_factory=dict)
     evidence: dict[Term, float] = field(default_factory=dict)
     fitted: Sequence[Term] = ()
-    restrained: Sequence[Term] = ()
+    restrained: Mapping[Term, float] = field(default_factory=dict)
 
     def add(self, terms: Sequence[Term], support: Floats, sds: Floats) -> None:
         for place in evidence.worth_keeping(support):
@@ -85,14 +85,18 @@ class TermChooser:
         """A probit on the rows from `first` to `end`, of which those before `middle` say yes."""
         rows, yes = slice(first, end), (np.arange(first, end) < middle).astype(np.float32)
         precisions: Floats = np.minimum(self.unshrunk.prior_sd, PROBIT_PRIOR_SD) ** -2.0
-        # With under two rare answers a coefficient, the fit separates, and invents rare answers.
-        is_sparse = min(middle - first, end - middle) < 2 * self.unshrunk.width
-        restrained = [
-            t for t in self.unshrunk.spans if is_sparse and t in self.optional.main_effects
-        ]
-        for term in restrained:
-            precisions[self.unshrunk.spans[term]] = (2 * SHRUNKEN_SD_SCALE) ** -2
-        fit = evidence.fit_step(self.features[:, rows], yes, precisions, None)
+        restrained, spans = self._restrained(min(middle - first, end - middle)), self.unshrunk.spans
+        sds, start = dict.fromkeys(restrained, 2 * SHRUNKEN_SD_SCALE), None
+        # Each refit frees the strong effects and shrinks the others, as the chains will.
+        for _ in range(3 if restrained else 1):
+            for term, sd in sds.items():
+                precisions[spans[term]] = sd**-2
+            fit = evidence.fit_step(self.features[:, rows], yes, precisions, start)
+            start = fit.coefficients
+            squares = {term: np.mean(start[spans[term]] ** 2) for term in restrained}
+            sds = {
+                term: np.sqrt((scale**2 + squares[term]) / 2) for term, scale in restrained.items()
+            }
         draft = Draft(rows, fit, restrained=restrained)
         self._add_curves(draft)
         if draft.terms:
@@ -138,6 +142,16 @@ class TermChooser:
                 if term not in self.unshrunk.spans:
                     total[term] = total.get(term, 0) + value
         return self.unshrunk.with_shrunk(_best(total, self.optional.room))
+
+    def _restrained(self, rarer_answers: int) -> dict[Term, float]:
+        """With under two for each coefficient, a fit separates, and then invents rare answers.
+
+        These terms met no test of their evidence, so the more there are, the less each is allowed.
+        """
+        if rarer_answers >= 2 * self.unshrunk.width:
+            return {}
+        terms = [term for term in self.unshrunk.spans if term in self.optional.main_effects]
+        return {term: SHRUNKEN_SD_SCALE * min(2 / np.sqrt(len(terms)), 1) for term in terms}
 
     def _add_curves(self, draft: Draft) -> None:
         if curves := self.optional.curves:
