@@ -173,7 +173,10 @@ class Plan:
             for name in constraint.columns:
                 followers[name].update(constraint.columns)
         tied = reachable(names, lambda name: followers[name].intersection(self.filled))
-        return tied.union(*(each.outcomes for name, each in self.targets.items() if name in tied))
+        return tied.union(*map(self.outcomes, tied))
+
+    def outcomes(self, name: str) -> tuple[str, ...]:
+        return self.targets[name].outcomes if name in self.targets else ()
 
     def seconds_per_sweep(self, names: Collection[str]) -> float:
         return sum(each.seconds_per_sweep(len(self.rows)) for each in self._conditionals(names))

@@ -47,7 +47,9 @@ class Round:
 
     Attributes:
         sweeps, keep: The numbers of all its sweeps, and of those that give the draws.
-        slow: The columns that failed the check after the round before.
+        slow: The columns that failed the check after the round before, and those alone are
+            judged again. `ever_slow` adds those of earlier rounds, and the outcomes that guide any.
+        stretch: How many times the first round's spacing it has.
     """
 
     names: frozenset[str]
@@ -55,6 +57,8 @@ class Round:
     keep: range
     sweep: Callable[[Sampler], None] | None = None
     slow: frozenset[str] = frozenset()
+    ever_slow: frozenset[str] = frozenset()
+    stretch: int = 1
 
     @classmethod
     def first(
@@ -83,12 +87,20 @@ class Round:
     def following(self, plan: Plan, slow: Collection[str]) -> "Round":
         """It has no columns if none is slow, or if it would be too long."""
         # R-hat often fails by chance on so few sweeps, so at first the spacing is not doubled.
-        thin, done = self.keep.step * (2 if self.slow else 1), self.keep[-1]
+        growth = 2 if self.slow else 1
+        thin, done = self.keep.step * growth, self.keep[-1]
         keep = range(done + thin, done + thin * len(self.keep) + 1, thin)
         if not slow or keep[-1] - keep[0] > MOST_SWEEPS_JUDGED:
             return replace(self, names=frozenset(), slow=frozenset())
-        names = self.names if self.sweep else self.names & plan.tied_to(slow)
-        return Round(names, range(done + 1, keep[-1] + 1), keep, self.sweep, frozenset(slow))
+        return replace(
+            self,
+            names=self.names if self.sweep else self.names & plan.tied_to(slow),
+            sweeps=range(done + 1, keep[-1] + 1),
+            keep=keep,
+            slow=frozenset(slow),
+            ever_slow=self.ever_slow.union(slow, *map(plan.outcomes, slow)),
+            stretch=self.stretch * growth,
+        )
 
 
 @dataclass
@@ -173,7 +185,7 @@ def advance(
         if round_.sweep:
             round_.sweep(sampler)
         else:
-            sampler.sweep(number, round_.slow)
+            sampler.sweep(number, round_.ever_slow, round_.stretch)
         for name, tracer in tracers.items():
             tracer.record(state, traces[name])
         if number in round_.keep:

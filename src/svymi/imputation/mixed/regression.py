@@ -101,7 +101,9 @@ class NestedRegression:
         totals = rows.totals(errors) if len(self.effects) else np.zeros(1)
         if not held or self._posterior is None:
             if len(self.effects):
-                own = self.effects - self._slope_on_parent * _centred(parent, rows.counts)
+                own = self.effects
+                if parent is not None:
+                    own = own - self._slope_on_parent * _centred(parent, rows.counts)
                 self._draw_effect_sds(rows, totals + own * rows.counts, rng)
             self._posterior = self._factored(rows)
         moments = rows.features @ rows.weigh(errors).astype(np.float32, copy=False)
@@ -117,7 +119,7 @@ class NestedRegression:
         gradient = known.moments - self.priors.precisions * self.coefficients[features]
         if len(self.effects):
             totals = known.totals + counts * self.effects
-            inherited = self._inherited(_centred(parent, counts), totals, known, rng)
+            inherited = self._inherited(parent, totals, known, rng)
             totals -= inherited * counts
             towards_mean = inherited + covariance.effects(totals) - self.effects
             gradient -= towards_mean.astype(np.float32) @ known.sums
@@ -133,14 +135,16 @@ class NestedRegression:
             known.totals = known.totals - change - counts * (self.effects - before)
 
     def _inherited(
-        self, parent: Floats, totals: Floats, known: _Posterior, rng: np.random.Generator
-    ) -> Floats:
+        self, parent: Floats | None, totals: Floats, known: _Posterior, rng: np.random.Generator
+    ) -> Floats | float:
         """Draw the part of each effect that the step before predicts. Its slope is N(0, 1)."""
-        if parent.any():
-            whitened = parent - known.covariance.effects(parent * known.counts)
-            precision = whitened @ (parent * known.counts) + 1
-            mean = whitened @ totals / precision
-            self._slope_on_parent = float(mean + rng.standard_normal() / np.sqrt(precision))
+        if parent is None:
+            return 0.0
+        parent = _centred(parent, known.counts)
+        whitened = parent - known.covariance.effects(summed := parent * known.counts)
+        precision = whitened @ summed + 1
+        mean = whitened @ totals / precision
+        self._slope_on_parent = float(mean + rng.standard_normal() / np.sqrt(precision))
         return self._slope_on_parent * parent
 
     def rescale(self, errors: Floats, rng: np.random.Generator, thresholds: int = 0) -> float:
@@ -211,5 +215,5 @@ class NestedRegression:
         self.effect_sds = noise * np.sinh(place)
 
 
-def _centred(parent: Floats | None, counts: Floats) -> Floats:
-    return 0 * counts if parent is None else parent - parent @ counts / max(counts.sum(), 1)
+def _centred(parent: Floats, counts: Floats) -> Floats:
+    return parent - parent @ counts / max(counts.sum(), 1)

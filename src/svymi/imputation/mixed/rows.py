@@ -116,13 +116,17 @@ class SortedRows:
         else:
             sizes = np.add.reduceat(roots * roots, runs)
             scaled *= roots
-        firsts = features.take(runs, axis=1)
-        sums = firsts * sizes.astype(np.float32)
-        sums[varying] = np.add.reduceat(scaled, runs, axis=1)
+        sums = np.empty((len(features), len(runs)), dtype=np.float32)
+        np.add.reduceat(scaled, runs, axis=1, out=sums[varying])
+        constants = slice(varying.start), slice(varying.stop, None)
+        # Indexing, since `take` would first copy the whole of a strided array.
+        firsts = [features[constant][:, runs] for constant in constants]
+        for constant, values in zip(constants, firsts, strict=True):
+            np.multiply(values, sizes, out=sums[constant], dtype=np.float32)
         # A feature that is constant in a run has its products with the others in their sums.
         gram = np.empty((len(features),) * 2, dtype=np.float32)
-        for constant in (slice(varying.start), slice(varying.stop, None)):
-            gram[constant] = firsts[constant] @ sums.T
+        for constant, values in zip(constants, firsts, strict=True):
+            gram[constant] = values @ sums.T
             gram[:, constant] = gram[constant].T
         gram[varying, varying] = products
         return gram, sums.T

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit, logsumexp, softmax
 
-from svymi.arrays import Floats, Ints
+from svymi.arrays import Floats, Ints, blocks
 from svymi.imputation.mixed.hierarchy import Covariance, Hierarchy, marginal_terms
 from svymi.imputation.mixed.regression import STARTING_STEPS
 from svymi.imputation.mixed.shrinkage import plausible_sds
@@ -123,11 +123,12 @@ def fit_step(features: Floats, yes: Floats, precisions: Floats, start: Floats | 
     for left in range(8, -1, -1):
         linear = coefficients.astype(np.float32) @ features
         scores, weights = _step_terms(yes, linear)
-        weighted, gradient = (
-            features * np.sqrt(weights),
-            features @ scores - precisions * coefficients,
-        )
-        factor = _factored(weighted @ weighted.T, precisions)
+        gradient, roots = features @ scores - precisions * coefficients, np.sqrt(weights)
+        information = np.zeros((len(features),) * 2, dtype=np.float32)
+        for rows in blocks(len(yes)):
+            weighted = features[:, rows] * roots[rows]
+            information += weighted @ weighted.T
+        factor = _factored(information, precisions)
         step = cho_solve(factor, gradient, check_finite=False)
         if not left or not len(yes) or step @ gradient < 2 + len(features) / 10:
             break

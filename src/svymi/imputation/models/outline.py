@@ -28,7 +28,6 @@ def outline(
     method: str | None,
 ) -> Tree:
     """`values` are those of the `observed` that belong to the rows of `predictors`."""
-    whitened, cluster = _whitened(predictors.matrix.T), predictors.cluster
     distinct, counts = np.unique(observed, return_counts=True)
     if not column.is_numeric and method in ("normal", "two_part"):
         raise SvymiError(f"method={method!r} is for numbers, but {column.name!r} holds categories.")
@@ -41,11 +40,15 @@ def outline(
     if by_value or (
         not method and len(distinct) <= min(MOST_CODES, len(observed) / ROWS_A_PARAMETER)
     ):
+        # Two levels can be split in one way only, whatever their predictors.
+        whitened = _whitened(predictors.matrix.T[: None if len(distinct) > 2 else 1])
         codes = np.searchsorted(distinct, values).clip(max=len(distinct) - 1)
         sizes = np.bincount(codes, minlength=len(distinct)) + 0.5
         means = summing_matrix(codes, len(distinct)) @ whitened / sizes[:, None]
         if by_value or not _in_order(
-            summing_matrix(codes, len(distinct)) @ _within(whitened, cluster) / sizes[:, None],
+            summing_matrix(codes, len(distinct))
+            @ _within(whitened, predictors.cluster)
+            / sizes[:, None],
             sizes,
         ):
             leaves: list[int] = []
