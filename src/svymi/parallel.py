@@ -23,6 +23,8 @@ WORTH_WORKERS_SECONDS = 2.5
 SECONDS_BEFORE_A_BAR = 2
 # More than these would mostly wait for the interpreter's lock.
 MOST_THREADS = 4
+# Workers share an array of this size through a file, so that no task carries a whole frame.
+SHARED_FROM_BYTES = 100_000
 
 
 def run_tasks(
@@ -39,7 +41,7 @@ def run_tasks(
         with one_blas_thread(), warnings.catch_warnings():
             # loky replaces a worker whose memory has grown since its first task, and loses nothing.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
-            yield from joblib.Parallel(workers, return_as=results)(
+            yield from joblib.Parallel(workers, return_as=results, max_nbytes=SHARED_FROM_BYTES)(
                 joblib.delayed(_on_one_thread)(function, *task) for task in tasks
             )
     except BrokenExecutor as error:
@@ -71,7 +73,7 @@ def workers_starting(
     workers = min(most, _workers(n_jobs, serial_seconds))
     tasks = [joblib.delayed(_load)(module)] * workers
     started = (
-        joblib.Parallel(workers, return_as="generator")(tasks)
+        joblib.Parallel(workers, return_as="generator", max_nbytes=SHARED_FROM_BYTES)(tasks)
         if workers > 1 and backend.supports_return_generator
         else ()
     )

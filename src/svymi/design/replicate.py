@@ -243,8 +243,11 @@ class ReplicateDomain:
         if sample.design.df:
             return float(sample.design.df)
         # A few of the rows are enough if they already have the rank of the whole sample.
-        rank = _rank(self._original(len(self.rows) // (6 * sample.rank) + 1))
-        return max((rank if rank >= sample.rank else _rank(self._original(1))) - 1.0, 0)
+        steps = (len(self.rows) // (times * sample.rank) + 1 for times in (2, 16))
+        for step in dict.fromkeys([*steps, 1]):
+            if (rank := _rank(self._original(step))) >= sample.rank:
+                break
+        return max(rank - 1.0, 0)
 
     def _original(self, step: int) -> Floats:
         return self._sample.original.replicates.take(self.rows[::step], axis=0)

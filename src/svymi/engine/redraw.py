@@ -16,6 +16,7 @@ from svymi.engine.sample import ImputedSample
 from svymi.engine.substantive import SubstantiveModel
 from svymi.errors import SvymiError, listing
 from svymi.imputation.impute import redraw, review
+from svymi.imputation.plan import reachable
 from svymi.imputation.record import ImputationRecord
 from svymi.imputation.specification import Specification
 
@@ -268,7 +269,4 @@ def _tied_to(
             named = Expression.parse(text, sample.data.names, borrow=False).columns
             # A complete column, such as age, joins nothing: it has no imputations to change.
             links.append({name, *filter(is_incomplete, named)})
-    tied = set(columns)
-    while more := set().union(*(link for link in links if link & tied)) - tied:
-        tied |= more
-    return tied
+    return reachable(columns, lambda name: set().union(*(each for each in links if name in each)))

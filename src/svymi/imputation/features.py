@@ -210,10 +210,10 @@ class Predictors:
         self._features, self._built_at = features if self.is_kept else None, store.clock
         return features.T
 
-    @cached_property
+    @property
     def cluster(self) -> Ints:
         """The number of each row's finest group in the design: its cluster, PSU or stratum."""
-        return self.hierarchy.cluster[self.rows]
+        return self.hierarchy.cluster.take(self.rows)
 
     @property
     def varying(self) -> slice:
@@ -264,20 +264,16 @@ class Predictors:
         Returns:
             The predictors of those rows.
         """
-        if self._taken is None or self._taken[0] is not positions:
-            self._taken = (
-                positions,
-                Predictors(
-                    self._store,
-                    self.layout,
-                    self.hierarchy,
-                    self.rows[positions],
-                    self._groups,
-                    self.is_kept,
-                ),
+        if self._taken is not None and self._taken[0] is positions:
+            part = self._taken[1]
+        else:
+            rows = self.rows[positions]
+            part = Predictors(
+                self._store, self.layout, self.hierarchy, rows, self._groups, self.is_kept
             )
-        self._taken[1].is_held = self.is_held
-        return self._taken[1]
+        self._taken = (positions, part) if self.is_kept else None
+        part.is_held = self.is_held
+        return part
 
     def dot(self, coefficients: Floats) -> Floats:
         """`coefficients @ matrix.T`, for a row of coefficients or several."""

@@ -59,10 +59,6 @@ class SortedRows:
             self._version, self._rows = version, dict[tuple[int, int], Rows]()
             self._products = dict[int, tuple[Floats, Floats]]()
 
-    def release(self) -> None:
-        """Let go of the features, which a large model cannot keep between sweeps."""
-        self.set_features(np.empty(0), slice(0), None)
-
     def rows(self, first: int, end: int) -> Rows:
         """Those of the answers from `first` up to `end`."""
         if (first, end) not in self._rows:

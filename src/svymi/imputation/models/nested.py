@@ -126,7 +126,7 @@ class NestedModel(ColumnModel):
         ):
             order, starts = self.tree.sort(values, predictors.cluster)
             by_leaf = SortedRows(predictors.cluster[order], starts, predictors.hierarchy)
-            self._sorted = known = (
+            known = (
                 values,
                 predictors.rows,
                 order,
@@ -134,6 +134,7 @@ class NestedModel(ColumnModel):
                 values[order[starts[leaf] : starts[leaf + 1]]],
             )
         _, _, order, by_leaf, amounts = known
+        self._sorted = (values, *known[1:]) if predictors.is_kept else None
         predictors = predictors.take(order)
         by_leaf.set_features(predictors.matrix.T, predictors.varying, predictors.version)
         for split, probit in zip(self.tree.splits, self.probits, strict=True):
@@ -150,8 +151,6 @@ class NestedModel(ColumnModel):
             self.amount.update(
                 by_leaf, leaf, amounts, rng, self._effects(self.tree.parent_of(leaf))
             )
-        if not predictors.is_kept:
-            by_leaf.release()
 
     def redraw(self, rng: np.random.Generator) -> None:
         parents = [
@@ -212,8 +211,9 @@ class NestedModel(ColumnModel):
             self.amount.coefficients if self.amount else []
         )
         linear = predictors.dot(np.reshape(coefficients, (-1, predictors.layout.width)))
+        cluster = predictors.cluster
         for row, regression in zip(linear, self.regressions, strict=False):
-            row += regression.random_part(predictors.cluster)
+            row += regression.random_part(cluster)
         return linear[: len(self.probits)] / np.float32(self._spread), linear[len(self.probits) :]
 
     def _log_chances(self, steps: Floats) -> Floats:
