@@ -61,9 +61,9 @@ def standardized_mean(
 def replicated_ratios(numerators: Floats, denominator: Floats | None = None) -> FunctionOfTotals:
     """Σ wy / Σ wx under other weights. By default x is 1, which gives means."""
 
-    def summed() -> Floats:
+    def summed() -> list[Floats]:
         last = np.ones(len(numerators)) if denominator is None else denominator
-        return np.vstack([numerators.T, last])
+        return [*numerators.T, last]
 
     def finish(totals: Floats) -> Floats:
         return totals[:-1] / np.where(totals[-1] == 0, np.nan, totals[-1])
