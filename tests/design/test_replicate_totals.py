@@ -28,7 +28,7 @@ def test_observed_rows_are_summed_once_for_all_the_imputations(monkeypatch):
     weights, observed, plain = rng.random((100, 4)), rng.random(100), replicate_totals._totals
 
     def counting(summed, *arguments):
-        cells.append(summed.size)
+        cells.append(np.size(summed))
         return plain(summed, *arguments)
 
     monkeypatch.setattr(replicate_totals, "_totals", counting)

@@ -22,7 +22,7 @@ def imputed_values(survey, frame, name):
         (lambda y: y > 0, "binary"),
         (lambda y: pd.cut(y, [-9, -1, 0, 1, 9]), "categorical"),
         (lambda y: np.exp(y).round(2), "ordered"),
-        (lambda y: np.exp(y).clip(upper=3), "two_part"),
+        (lambda y: np.exp(y).clip(upper=3), "ordered"),
         (lambda y: np.exp(3 + y).round() * (y > 0), "two_part"),
         (lambda y: np.ceil(np.exp(0.5 + y)), "two_part"),
         (lambda y: (y * 100).round().mod(30).map("level {}".format), "categorical"),

@@ -59,16 +59,16 @@ class ColumnEncoders:
             levels = Indicators.of(name, observed)
             return cls((levels, *skipped), (), (levels,) * bool(levels.width))
         line: Encoder = Linear.of(name, observed)
-        straight = (line,) if look_normal(observed) else (line, NormalScore.of(name, observed))
+        is_plain = name == WEIGHT or look_normal(observed)
+        straight = (line,) if is_plain else (line, NormalScore.of(name, observed))
         sample = observed[:: len(observed) // 20_000 + 1]
         spline = Spline.parts(straight[-1], sample)
-        curves: tuple[Encoder, ...] = (*spline,)
-        if np.ptp(sample):
-            curves += (Indicators.steps(name, sample),)
+        steps = [Indicators.steps(name, sample)] if np.ptp(sample) else []
         if name == WEIGHT:
-            # It is the weight itself that an estimate multiplies the residuals by.
-            return cls((line,), (*straight[1:], *curves), (line,))
-        return cls((*straight, *skipped), curves, (straight[-1], *spline[:1]))
+            # An estimate multiplies the residuals by the weight, so a curve too slight to be
+            # detected can still bias it.
+            return cls((line, *spline[:1]), (*spline[1:], *steps), (line,))
+        return cls((*straight, *skipped), (*spline, *steps), (straight[-1], *spline[:1]))
 
     @property
     def is_category(self) -> bool:
@@ -120,9 +120,9 @@ class Terms:
         if terms is None:
             mains = (
                 (e,)
-                for name in self._specification.columns
-                if name in predictors
-                for e in self.encoders[name].unshrunk
+                for name, encoders in self.encoders.items()
+                if name in predictors or name == WEIGHT
+                for e in encoders.unshrunk
             )
             terms = (*mains, *self.required)
         allowed = {*predictors, *columns_of(sum(self.design, ()))}

@@ -13,7 +13,7 @@ BUILT_IN = {
     "categorical": "a sequence of probit regressions",
     "normal": "linear regression",
     "ordered": "linear regression on a latent normal scale",
-    "two_part": "a two-part model, with probit regression for a heap at either end of its range",
+    "two_part": "a two-part model, with probit regression for a heap at the bottom of its range",
 }
 NOT_MODELLED = {
     "computed": "computation from other variables",

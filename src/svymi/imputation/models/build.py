@@ -1,5 +1,7 @@
 """Building the built-in model of a column: its steps, their priors, and where they start."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from svymi.arrays import Floats
@@ -13,7 +15,7 @@ from svymi.imputation.models.amount import Amount
 from svymi.imputation.models.evidence import cluster_start
 from svymi.imputation.models.heteroscedasticity import Heteroscedasticity
 from svymi.imputation.models.limits import Limits
-from svymi.imputation.models.nested import NestedModel, Tree
+from svymi.imputation.models.nested import NestedModel
 from svymi.imputation.models.outline import outline
 from svymi.imputation.models.scale import FreeScale, LinearScale, Scale
 from svymi.imputation.models.term_choice import PROBIT_PRIOR_SD, Draft, OptionalTerms, TermChooser
@@ -41,7 +43,9 @@ def build_model(
     else:
         rows = slice(starts[-2], starts[-1])
         amounts = observed[tree.leaf_of(observed) == tree.amount_leaf]
-        limits = _between_heaps(Limits.of(column, observed, rule.bounds), amounts, tree)
+        limits = Limits.of(column, observed, rule.bounds)
+        # The amounts stay clear of the heaps below them.
+        limits = replace(limits, low=amounts.min()) if steps else limits
         scale, mean = _scale(
             chooser, rows, values[order][rows], amounts, limits, "ordered" if steps else method
         )
@@ -121,11 +125,3 @@ def _regression(
     overrelaxation = OVERRELAXATION if is_probit else 1
     regression = NestedRegression(priors, start, clusters.effects, clusters.sds, overrelaxation)
     return regression, clusters.factor
-
-
-def _between_heaps(limits: Limits, amounts: Floats, tree: Tree) -> Limits:
-    """The amounts stay clear of the heaps at their ends."""
-    heaps = tree.leaves[:-1]
-    low = amounts.min() if (heaps < amounts.min()).any() else limits.low
-    high = amounts.max() if (heaps > amounts.max()).any() else limits.high
-    return Limits(low, high, limits.decimals, limits.single)

@@ -60,17 +60,13 @@ def outline(
 
 
 def _heaps(counts: Ints, forced: bool) -> list[int]:
-    """The common values at either end, such as zero or a top code.
+    """The common values at the low end, such as zero, each of which follows its own predictors.
 
-    Each follows its own predictors.
+    A heap at the top is a top code. The amount's last interval censors it, which a step would not.
     """
     common = counts >= max(LEAST_HEAP_SHARE * counts.sum(), 5)
     common[0] |= forced
-    ends = [
-        *np.flatnonzero(np.logical_and.accumulate(common)),
-        *(len(counts) - 1 - np.flatnonzero(np.logical_and.accumulate(common[::-1]))),
-    ]
-    return list(dict.fromkeys(ends))[: max(len(counts) - 3, 0)]
+    return [*np.flatnonzero(np.logical_and.accumulate(common))][: max(len(counts) - 3, 0)]
 
 
 def _within(values: Floats, cluster: Ints) -> Floats:
