@@ -1,6 +1,7 @@
 """Running independent tasks through joblib, with one result whatever the number of workers."""
 
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -19,12 +20,15 @@ from svymi.errors import SvymiError
 Result = TypeVar("Result")
 
 # Starting worker processes takes a second or two, so a smaller job runs faster without them.
-WORTH_WORKERS_SECONDS = 2.5
+# Once started they serve shorter jobs too, until joblib ends them for being idle.
+WORTH_WORKERS_SECONDS, WORTH_RUNNING_WORKERS_SECONDS, IDLE_SECONDS = 2.5, 0.4, 300
 SECONDS_BEFORE_A_BAR = 2
 # More than these would mostly wait for the interpreter's lock.
 MOST_THREADS = 4
 # Workers share an array of this size through a file, so that no task carries a whole frame.
 SHARED_FROM_BYTES = 100_000
+
+_workers_run_until = 0.0
 
 
 def run_tasks(
@@ -35,7 +39,7 @@ def run_tasks(
 ) -> Iterator[Result]:
     """Yield `function(*task)` for each task, in order, on as many workers as the job gains from."""
     backend, _ = joblib.parallel.get_active_backend()
-    workers = min(len(tasks), _workers(n_jobs, serial_seconds))
+    workers = _processes(len(tasks), n_jobs, serial_seconds)
     results = "generator" if backend.supports_return_generator else "list"
     try:
         with one_blas_thread(), warnings.catch_warnings():
@@ -59,7 +63,7 @@ def in_threads(
 ) -> Iterator[Result]:
     """Yield `function(item)` for each item, in order, for work that shares its objects."""
     with joblib.parallel_config(backend="threading"):
-        threads = _workers(n_jobs, serial_seconds)
+        threads = _workers(n_jobs, serial_seconds > WORTH_WORKERS_SECONDS)
         run = joblib.Parallel(min(threads, MOST_THREADS), return_as="generator")
     return run(map(joblib.delayed(function), items))
 
@@ -70,7 +74,7 @@ def workers_starting(
 ) -> Iterator[None]:
     """Have a coming job's workers start and import a module, while this process prepares it."""
     backend, _ = joblib.parallel.get_active_backend()
-    workers = min(most, _workers(n_jobs, serial_seconds))
+    workers = _processes(most, n_jobs, serial_seconds)
     tasks = [joblib.delayed(_load)(module)] * workers
     started = (
         joblib.Parallel(workers, return_as="generator", max_nbytes=SHARED_FROM_BYTES)(tasks)
@@ -87,10 +91,20 @@ def _load(module: str) -> None:
     import_module(module)
 
 
-def _workers(n_jobs: int | None, serial_seconds: float) -> int:
+def _processes(most: int, n_jobs: int | None, serial_seconds: float) -> int:
+    global _workers_run_until
+    are_running = time.monotonic() < _workers_run_until
+    least = WORTH_RUNNING_WORKERS_SECONDS if are_running else WORTH_WORKERS_SECONDS
+    count = min(most, _workers(n_jobs, serial_seconds > least))
+    if count > 1:
+        _workers_run_until = time.monotonic() + IDLE_SECONDS
+    return count
+
+
+def _workers(n_jobs: int | None, are_worthwhile: bool) -> int:
     if n_jobs is None:
         _, configured = joblib.parallel.get_active_backend()
-        n_jobs = configured or (-1 if serial_seconds > WORTH_WORKERS_SECONDS else 1)
+        n_jobs = configured or (-1 if are_worthwhile else 1)
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise SvymiError(f"n_jobs must be a number of workers, or -1 for all; got {n_jobs!r}.")
     return int(joblib.effective_n_jobs(n_jobs))

@@ -139,14 +139,12 @@ def draw_imputations(
     warm_up, thin = max(_warm_up(plan), options.burn_in), max(LEAST_SPACING, options.thin)
     round_ = Round.first(plan, warm_up, thin, len(chains[0].slots), options.sweep)
     tracers, runs = {name: Tracer(plan, name) for name in plan.filled}, list[ChainHistory]()
-    # Workers that the first round was worth starting serve the later ones too.
-    seconds = len(chains) * len(round_.sweeps) * plan.seconds_per_sweep(round_.names)
     n_jobs = 1 if options.sweep else options.n_jobs
     draws: Draws = {}
     with progress_bar("Imputing", 0, "sweep") as bar:
         while round_.names:
             bar.total += len(chains) * len(round_.sweeps)
-            draws = _advance_all(plan, chains, round_, draws, n_jobs, seconds, bar.update)
+            draws = _advance_all(plan, chains, round_, draws, n_jobs, bar.update)
             traced = {name: tracers[name] for name in tracers if name in (round_.slow or tracers)}
             found = history(traced, [chain.traces for chain in chains], warm_up, round_.keep.step)
             warm_up, round_ = round_.keep[0] - 1, round_.following(plan, found.unconverged)
@@ -229,7 +227,6 @@ def _advance_all(
     round_: Round,
     before: Draws,
     n_jobs: int | None,
-    first_seconds: float,
     report: Callable[[int], object],
 ) -> Draws:
     """In tasks of some seconds each, so that progress can be shown."""
@@ -251,7 +248,7 @@ def _advance_all(
             (plan, replace(chain, traces={}), round_, sweeps, own)
             for chain, own in zip(chains, earlier, strict=True)
         ]
-        results = run_tasks(advance, tasks, n_jobs, max(first_seconds, len(chains) * seconds))
+        results = run_tasks(advance, tasks, n_jobs, len(chains) * seconds)
         for chain, (later, drawn) in zip(chains, results, strict=True):
             chain.state, draws = later.state, draws | drawn
             for name, trace in later.traces.items():

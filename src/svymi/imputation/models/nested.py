@@ -7,7 +7,7 @@ number alone. Every step is a probit with its own nested effects (Albert and Chi
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,8 @@ class Tree:
     splits: Sequence[Split]
 
     def leaf_of(self, values: Floats) -> Ints:
+        if not self.splits:
+            return np.zeros(len(values), dtype=int)
         order = np.argsort(self.leaves)
         found = order.take(np.searchsorted(self.leaves[order], values), mode="clip")
         return np.where(self.leaves[found] == values, found, order[-1])
@@ -62,13 +64,24 @@ class Tree:
         return max((k for k, s in enumerate(self.splits) if s.first <= leaf < s.end), default=None)
 
 
+@dataclass(frozen=True, eq=False)
+class _Sorted:
+    """The `values` of some `rows`, their `order` by leaf, and the `amounts` among them."""
+
+    rows: Ints
+    values: Floats
+    order: Ints
+    by_leaf: SortedRows
+    amounts: Floats
+
+
 class NestedModel(ColumnModel):
     def __init__(
         self, name: str, tree: Tree, probits: Sequence[NestedRegression], amount: Amount | None
     ) -> None:
         self._name, self.tree, self.probits, self.amount = name, tree, probits, amount
         self._spread = 1.0
-        self._sorted: tuple[Floats, Ints, Ints, SortedRows, Floats] | None = None
+        self._sorted: _Sorted | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_sorted": None}
@@ -120,22 +133,9 @@ class NestedModel(ColumnModel):
             return
         for regression in self.regressions:
             regression.disperse(rng)
-        known, leaf = self._sorted, self.tree.amount_leaf
-        if known is None or not (
-            np.array_equal(known[0], values) and np.array_equal(known[1], predictors.rows)
-        ):
-            order, starts = self.tree.sort(values, predictors.cluster)
-            by_leaf = SortedRows(predictors.cluster[order], starts, predictors.hierarchy)
-            known = (
-                values,
-                predictors.rows,
-                order,
-                by_leaf,
-                values[order[starts[leaf] : starts[leaf + 1]]],
-            )
-        _, _, order, by_leaf, amounts = known
-        self._sorted = (values, *known[1:]) if predictors.is_kept else None
-        predictors = predictors.take(order)
+        known, leaf = self._sort(predictors, values), self.tree.amount_leaf
+        self._sorted = known if predictors.is_kept else None
+        predictors, by_leaf = predictors.take(known.order), known.by_leaf
         by_leaf.set_features(predictors.matrix.T, predictors.varying, predictors.version)
         for split, probit in zip(self.tree.splits, self.probits, strict=True):
             yeses, rows = (
@@ -149,7 +149,7 @@ class NestedModel(ColumnModel):
             self.amount.regression.redraw(rng, self._effects(self.tree.parent_of(leaf)))
         elif self.amount:
             self.amount.update(
-                by_leaf, leaf, amounts, rng, self._effects(self.tree.parent_of(leaf))
+                by_leaf, leaf, known.amounts, rng, self._effects(self.tree.parent_of(leaf))
             )
 
     def redraw(self, rng: np.random.Generator) -> None:
@@ -200,6 +200,22 @@ class NestedModel(ColumnModel):
             rows = np.flatnonzero(leaf == self.tree.amount_leaf)
             total[rows] += self.amount.log_likelihood(amount[:, rows], self._spread, values[rows])
         return total
+
+    def _sort(self, predictors: Predictors, values: Floats) -> _Sorted:
+        """The last order serves, with all that was computed for it, until a row changes leaf."""
+        last, tree = self._sorted, self.tree
+        if last and not np.array_equal(last.rows, predictors.rows):
+            last = None
+        changed = np.flatnonzero(last.values != values) if last else np.zeros(0, int)
+        if last and not len(changed):
+            return replace(last, values=values)
+        if last and (tree.leaf_of(last.values[changed]) == tree.leaf_of(values[changed])).all():
+            order, by_leaf = last.order, last.by_leaf
+        else:
+            order, starts = tree.sort(values, cluster := predictors.cluster)
+            by_leaf = SortedRows(cluster[order], starts, predictors.hierarchy)
+        first, end = by_leaf.starts[tree.amount_leaf : tree.amount_leaf + 2]
+        return _Sorted(predictors.rows, values, order, by_leaf, values[order[first:end]])
 
     def _effects(self, step: int | None) -> Floats | None:
         """A cluster that sends many rows one way differs in them from one that sends few."""

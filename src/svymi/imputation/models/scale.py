@@ -115,9 +115,7 @@ class FreeScale:
     def latent(
         self, values: Floats, means: Floats, sds: Floats, rng: np.random.Generator
     ) -> Floats:
-        if self._ranked is None or self._ranked[0] is not values:
-            self._ranked = values, self._rank(values)
-        rank, thresholds = self._ranked[1], self.thresholds
+        rank, thresholds = self._rank_again(values), self.thresholds
         # Within an interval this narrow, the normal density is as good as flat.
         widths = np.diff(thresholds, prepend=thresholds[0], append=thresholds[-1])
         lower, width = np.append(thresholds[0], thresholds).take(rank), widths.take(rank)
@@ -143,6 +141,15 @@ class FreeScale:
 
     def _rank(self, values: Floats) -> Ints:
         return np.searchsorted(self.support, values).clip(max=len(self.support) - 1)
+
+    def _rank_again(self, values: Floats) -> Ints:
+        """From one sweep to the next, only imputed values change."""
+        if self._ranked is None or len(self._ranked[0]) != len(values):
+            self._ranked = values, self._rank(values)
+        last, rank = self._ranked
+        changed = np.flatnonzero(last != values)
+        rank[changed], self._ranked = self._rank(values[changed]), (values, rank)
+        return rank
 
     def _move_cuts(
         self,
