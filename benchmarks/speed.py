@@ -80,6 +80,8 @@ def workload(letter, folder, csv):
 def large_jobs(folder):
     for job in ("namcs2018", "nhanes", "nhanes_declared", "yrbs", "nhis"):
         yield job, *measure(*PYTHON, job, folder)
+    for name in workloads.UNDECLARED:
+        yield f"nhanes, {name} redrawn", *measure(*PYTHON, "nhanes_redraw", folder, name)
     for job, rows in (("rows_as_psus", 400_000), ("with_replicates", 300_000)):
         for size in (rows // 10, rows):
             yield f"{job}, {size:,} rows", *measure(*PYTHON, job, size)

@@ -34,6 +34,13 @@ NHANES_COLUMNS = [
     *("education", "poverty_ratio", "smoking", "alcohol12", "diabetes", "hypertension", "bmi"),
     *("waist", "sbp", "cholesterol", "hdl", "hba1c", "age", "sex", "race"),
 ]
+UNDECLARED = {
+    "outcome": ("sbp ~ age * sex", None),
+    "interaction": ("hba1c ~ bmi * sex + age", None),
+    "spline": ("sbp ~ rcs(bmi, 4) + age + sex", None),
+    "quartiles": ("sbp ~ qcut(bmi, 4) + age + sex + race", None),
+    "subgroups": ("sbp ~ bmi + poverty_ratio + smoking + hdl + age", "sex"),
+}
 
 
 def numeric_columns(rows=20_000, columns=10):
@@ -109,10 +116,20 @@ def namcs2018(folder):
     return converged(visits, design, NAMCS_2018_COLUMNS, domains="specialty_group")
 
 
-def nhanes(folder, *analyses):
+def read_nhanes(folder):
     people = pd.read_csv(f"{folder}/nhanes2003_2006_mortality.csv.gz")
-    design = Design(strata="sdmvstra", psu="sdmvpsu", weights="wtmec4yr")
-    return converged(people, design, NHANES_COLUMNS, analyses=analyses)
+    return people, Design(strata="sdmvstra", psu="sdmvpsu", weights="wtmec4yr"), NHANES_COLUMNS
+
+
+def nhanes(folder, *analyses):
+    return converged(*read_nhanes(folder), analyses=analyses)
+
+
+def nhanes_redraw(folder, name):
+    """An analysis that `impute` was not told about, with the new draws that it needs."""
+    survey = impute(*read_nhanes(folder), seed=SEED)
+    formula, by = UNDECLARED[name]
+    return lambda: survey.glm(formula, by=by).to_frame(), 1
 
 
 def nhanes_declared(folder):

@@ -50,6 +50,14 @@ def test_only_large_jobs_get_workers():
     assert in_workers == (joblib.cpu_count() > 1)
 
 
+def test_running_workers_serve_a_job_that_would_not_start_them(monkeypatch):
+    monkeypatch.setattr("svymi.parallel._workers_run_until", 0)
+    assert set(run_tasks(os.getpid, [(), ()], None, 1)) == {os.getpid()}
+    list(run_tasks(os.getpid, [(), ()], 2, 0))
+    in_workers = os.getpid() not in set(run_tasks(os.getpid, [(), ()], None, 1))
+    assert in_workers == (joblib.cpu_count() > 1)
+
+
 def test_blas_runs_on_one_thread_in_a_task():
     for workers in (1, 2):
         for pools in run_tasks(threadpool_info, [(), ()], workers, 0):

@@ -71,9 +71,10 @@ def _scale(
 ) -> tuple[Scale, Draft]:
     """A straight line if the residuals are normal as they stand, and else a free shape."""
     counts = np.unique(observed, return_counts=True)[1]
-    # A rounded measurement has many values, and thins out at both ends.
-    is_rounded = len(counts) > MOST_CODES / 2 and max(counts[0], counts[-1]) < ROWS_A_PARAMETER
-    is_continuous = is_rounded or len(counts) >= len(observed) / 2
+    # A measurement has many values and thins out at both ends, where a top code makes a heap.
+    heap = min(np.max(counts[1:-1], initial=0) + ROWS_A_PARAMETER / 3, ROWS_A_PARAMETER)
+    is_continuous = len(counts) > min(MOST_CODES, len(observed)) / 2
+    is_continuous = is_continuous and max(counts[0], counts[-1]) < heap
     centre, unit, line, line_sd = float(observed.mean()), float(observed.std()), None, np.inf
     if method == "normal" or (method != "ordered" and is_continuous):
         line, line_sd = chooser.mean(rows, (values - centre) / unit)
