@@ -14,6 +14,7 @@ from samples import DESIGN, complete, real_file, refused, simulated, with_blanks
 import svymi
 from svymi import Rule
 from svymi.engine import redraw
+from svymi.imputation import run
 
 MODELLED = ["y", "v", "x", "age", "sex", "code"]
 
@@ -426,3 +427,24 @@ def test_too_many_groups_are_refused_with_a_remedy_that_works():
         survey.mean("y", by="county")
     assert len(survey.mean("y", by="county", strict=False).params) == 840
     assert redrawn(survey.mean("y", where="county == 3"))
+
+
+def test_a_test_of_association_says_what_became_of_the_imputations():
+    assert "\nRedrawn: v, for this analysis" in str(plain().association("v_group", "group"))
+    assert "\nNot checked: " in str(plain().association("v_group", "group", strict=False))
+    assert "\n" not in str(plain().association("code", "sex"))
+
+
+def test_a_redraw_keeps_to_the_workers_that_impute_was_given(monkeypatch, tmp_path):
+    given, run_tasks = [], run.run_tasks
+    survey, loaded = unused(), reloaded(imputed(), tmp_path)
+
+    def recording(function, tasks, n_jobs, seconds):
+        given.append(n_jobs)
+        return run_tasks(function, tasks, 1, seconds)
+
+    monkeypatch.setattr(run, "run_tasks", recording)
+    survey.glm("y ~ x * sex")
+    assert set(given) == {1}
+    loaded.glm("y ~ x * sex")
+    assert given[-1] is None

@@ -102,7 +102,8 @@ def impute(
             false, the imputations are always used as they are.
         m: The number of imputations.
         seed: Makes the result repeatable, whatever `n_jobs`.
-        n_jobs: Worker processes; by default all cores if the job is large enough to gain.
+        n_jobs: Worker processes, for any redraws too; by default all cores if the job is large
+            enough to gain.
 
     Returns:
         The imputed survey.

@@ -84,6 +84,7 @@ def impute_frame(
     record = ImputationRecord(
         specification, strict, entropy, plan.hierarchy.names, {}, {}, plan.categories, (), [0] * m
     )
+    record = replace(record, n_jobs=options.n_jobs)
     if not plan.filled:
         return complete(data, plan, {}, m), record
     drawn = _warn_if_unconverged(
@@ -145,7 +146,7 @@ def redraw(
             plan,
             data.m,
             np.random.SeedSequence(record.entropy, spawn_key=(2, key)),
-            RunOptions(),
+            RunOptions(record.n_jobs),
             starts=starts,
         )
     )

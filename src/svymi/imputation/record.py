@@ -29,6 +29,7 @@ class ImputationRecord:
         redrawn: If these imputations were drawn again for one analysis, which columns and why.
         redrawn_columns: Those columns. The others were drawn without that analysis's terms.
         obstacle: Why the model cannot be built again, if that is so.
+        n_jobs: The workers that `impute` was given, which its redraws use too. It is not saved.
         redraws: The imputations that were drawn for particular analyses, the latest last.
     """
 
@@ -48,6 +49,7 @@ class ImputationRecord:
     redrawn: str = ""
     redrawn_columns: Sequence[str] = ()
     obstacle: str = ""
+    n_jobs: int | None = None
     redraws: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ class FTest:
         statistic: The F statistic.
         df_num: Its numerator degrees of freedom.
         df_denom: Its denominator degrees of freedom.
+        note: What a summary would say of the imputations, if they were redrawn or not checked.
 
     Examples:
         >>> import svymi
@@ -30,6 +31,7 @@ class FTest:
     statistic: float
     df_num: float
     df_denom: float
+    note: str = ""
 
     @property
     def p_value(self) -> float:
@@ -45,7 +47,7 @@ class FTest:
 
     def __repr__(self) -> str:
         df = f"{self.df_num:.3g}, {self.df_denom:.4g}"
-        return f"F({df}) = {self.statistic:.4g}, p = {self.p_value:.3g}"
+        return f"F({df}) = {self.statistic:.4g}, p = {self.p_value:.3g}\n{self.note}".rstrip()
 
 
 def as_row(test: Callable[[], FTest]) -> dict[str, Any]:
@@ -54,7 +56,8 @@ def as_row(test: Callable[[], FTest]) -> dict[str, Any]:
         found, note = test(), ""
     except SvymiError as error:
         found, note = FTest(np.nan, np.nan, np.nan), str(error)
-    return {**vars(found), "p_value": found.p_value, "note": note}
+    numbers = ("statistic", "df_num", "df_denom", "p_value")
+    return {**{name: getattr(found, name) for name in numbers}, "note": note}
 
 
 def wald_test(

@@ -76,6 +76,7 @@ def origin_to_json(origin: ImputationRecord | ExternalImputations) -> dict[str, 
     return _fields(origin) | {
         "specification": specification,
         "runs": [_fields(run) for run in origin.runs],
+        "n_jobs": None,  # The file may be opened on another machine.
         "obstacle": origin.obstacle if whole else CALLERS_CODE,
     }
 

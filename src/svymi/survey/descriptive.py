@@ -1,6 +1,7 @@
 """A survey's means, proportions, totals and quantiles, and its test of association."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -244,10 +245,11 @@ class Descriptive(SurveyBase):
             strict: As in `estimate`.
 
         Returns:
-            The F statistic, its degrees of freedom and its p-value.
+            The F statistic, its degrees of freedom and its p-value, with a note on any redraw.
 
         Raises:
-            SvymiError: If a column has one level, or the rows lie in too few PSUs.
+            SvymiError: If a column has one level, the chains disagree, or the rows lie in too few
+                PSUs.
 
         Examples:
             >>> import svymi
@@ -264,6 +266,9 @@ class Descriptive(SurveyBase):
         )
         pooled, table = fitted.estimates.pooled, fitted.analysis.estimator
         analyses = pooled.analyses
+        if (absent := np.isnan(pooled.estimate)).any():
+            note = fitted.estimates.facts["note"].iloc[absent.argmax()]
+            raise SvymiError(f"{a.text!r} by {b.text!r} has no test. A cell's note is: {note}.")
         if np.isnan(pooled.variance).any() or not analyses.df_complete[0]:
             raise SvymiError(
                 f"The rows for {a.text!r} by {b.text!r} lie in too few PSUs for a test."
@@ -271,7 +276,7 @@ class Descriptive(SurveyBase):
         assert isinstance(table, TwoWayTable)
         between = between_covariance(analyses.estimates)
         within = pooled.covariance() - (1 + 1 / analyses.m) * between
-        return rao_scott(
+        test = rao_scott(
             pooled.estimate.reshape(table.shape),
             within,
             between,
@@ -279,6 +284,9 @@ class Descriptive(SurveyBase):
             float(analyses.df_complete[0]),
             analyses.scattered,
         )
+        lines = dict(fitted.estimates.traits.method)
+        notes = (f"{name}: {lines[name]}" for name in ("Redrawn", "Not checked") if name in lines)
+        return replace(test, note="\n".join(notes))
 
 
 def _variables(names: Names) -> list[Expression]:
