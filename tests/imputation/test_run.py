@@ -82,6 +82,8 @@ def test_an_estimate_on_which_the_chains_disagree_is_withheld(monkeypatch):
     result = survey.mean(["y", "x"])
     assert "NOT CONVERGED" in str(result) and result.params.isna().tolist() == [True, False]
     assert "chains disagree" in result.to_frame().loc["y", "note"]
+    with refused("has no test.*chains disagree"):
+        survey.assign(high="y > 0").association("high", "sex", strict=False)
 
 
 def test_diagnostics_recover_the_intraclass_correlation():
