@@ -2,7 +2,7 @@
 
     python examples/namcs_race.py FILE [M]
 
-FILE is the 2008 public-use file, with NCHS's names and codes, as CSV, Stata or SAS. The table goes
+FILE is the 2008 public-use file, with NCHS's names and codes, as CSV, Stata or SAS. The table
 of FMIs goes to namcs_race.csv, three plots to namcs_*.png, and a table of visit counts and rates to
 namcs_visits.xlsx. M imputations (200) keep the FMIs steady.
 """
