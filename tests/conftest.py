@@ -26,3 +26,8 @@ def survey():
 def close_figures():
     yield
     pyplot.close("all")
+
+
+@pytest.fixture(autouse=True)
+def no_workers_from_earlier_tests(monkeypatch):
+    monkeypatch.setattr("svymi.parallel._workers_run_until", 0.0)

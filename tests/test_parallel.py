@@ -50,12 +50,14 @@ def test_only_large_jobs_get_workers():
     assert in_workers == (joblib.cpu_count() > 1)
 
 
-def test_running_workers_serve_a_job_that_would_not_start_them(monkeypatch):
-    monkeypatch.setattr("svymi.parallel._workers_run_until", 0)
-    assert set(run_tasks(os.getpid, [(), ()], None, 1)) == {os.getpid()}
+def test_running_workers_serve_a_short_job_unless_it_runs_the_callers_code():
+    def in_workers(runs_callers_code):
+        return os.getpid() not in set(run_tasks(os.getpid, [(), ()], None, 1, runs_callers_code))
+
+    assert not in_workers(False)
     list(run_tasks(os.getpid, [(), ()], 2, 0))
-    in_workers = os.getpid() not in set(run_tasks(os.getpid, [(), ()], None, 1))
-    assert in_workers == (joblib.cpu_count() > 1)
+    assert not in_workers(True)
+    assert in_workers(False) == (joblib.cpu_count() > 1)
 
 
 def test_blas_runs_on_one_thread_in_a_task():

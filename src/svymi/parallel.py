@@ -36,10 +36,14 @@ def run_tasks(
     tasks: Sequence[tuple[Any, ...]],
     n_jobs: int | None,
     serial_seconds: float,
+    runs_callers_code: bool = True,
 ) -> Iterator[Result]:
-    """Yield `function(*task)` for each task, in order, on as many workers as the job gains from."""
+    """Yield `function(*task)` for each task, in order, on as many workers as the job gains from.
+
+    Where a caller's own code runs must not depend on whether some earlier job started workers.
+    """
     backend, _ = joblib.parallel.get_active_backend()
-    workers = _processes(len(tasks), n_jobs, serial_seconds)
+    workers = _processes(len(tasks), n_jobs, serial_seconds, not runs_callers_code)
     results = "generator" if backend.supports_return_generator else "list"
     try:
         with one_blas_thread(), warnings.catch_warnings():
@@ -74,7 +78,7 @@ def workers_starting(
 ) -> Iterator[None]:
     """Have a coming job's workers start and import a module, while this process prepares it."""
     backend, _ = joblib.parallel.get_active_backend()
-    workers = _processes(most, n_jobs, serial_seconds)
+    workers = _processes(most, n_jobs, serial_seconds, may_be_short=False)
     tasks = [joblib.delayed(_load)(module)] * workers
     started = (
         joblib.Parallel(workers, return_as="generator", max_nbytes=SHARED_FROM_BYTES)(tasks)
@@ -91,10 +95,10 @@ def _load(module: str) -> None:
     import_module(module)
 
 
-def _processes(most: int, n_jobs: int | None, serial_seconds: float) -> int:
+def _processes(most: int, n_jobs: int | None, serial_seconds: float, may_be_short: bool) -> int:
     global _workers_run_until
     are_running = time.monotonic() < _workers_run_until
-    least = WORTH_RUNNING_WORKERS_SECONDS if are_running else WORTH_WORKERS_SECONDS
+    least = WORTH_RUNNING_WORKERS_SECONDS if are_running and may_be_short else WORTH_WORKERS_SECONDS
     count = min(most, _workers(n_jobs, serial_seconds > least))
     if count > 1:
         _workers_run_until = time.monotonic() + IDLE_SECONDS

@@ -439,9 +439,9 @@ def test_a_redraw_keeps_to_the_workers_that_impute_was_given(monkeypatch, tmp_pa
     given, run_tasks = [], run.run_tasks
     survey, loaded = unused(), reloaded(imputed(), tmp_path)
 
-    def recording(function, tasks, n_jobs, seconds):
+    def recording(function, tasks, n_jobs, *rest):
         given.append(n_jobs)
-        return run_tasks(function, tasks, 1, seconds)
+        return run_tasks(function, tasks, 1, *rest)
 
     monkeypatch.setattr(run, "run_tasks", recording)
     survey.glm("y ~ x * sex")

@@ -10,10 +10,12 @@ import numpy as np
 from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column
 from svymi.imputation.constraints import Constraint, Equation
+from svymi.imputation.encoders import Transformed
 from svymi.imputation.features import Groups, Layout
 from svymi.imputation.gates import Gate
 from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.models.contract import ColumnModel, Shift
+from svymi.imputation.models.hazard import HazardModel
 from svymi.imputation.models.nested import NestedModel
 
 # Sweeps between two imputations. Every parameter is drawn again within them.
@@ -152,6 +154,18 @@ class Plan:
             for n in (*self.targets, *self.equations)
             if len(self.missing[n]) and n not in self.background
         ]
+
+    @property
+    def runs_callers_code(self) -> bool:
+        """Whether a column's model, or a function in one of its terms, is the caller's own."""
+        return any(
+            not isinstance(each.model, NestedModel | HazardModel)
+            or any(
+                isinstance(encoder, Transformed) and encoder.factor.expression.uses_callers_code
+                for encoder in each.layout.encoders
+            )
+            for each in self._conditionals(self.targets)
+        )
 
     def kept(self, names: Collection[str]) -> set[Conditional]:
         """The models whose matrices stay in memory between sweeps: all, or else the busiest."""

@@ -248,7 +248,7 @@ def _advance_all(
             (plan, replace(chain, traces={}), round_, sweeps, own)
             for chain, own in zip(chains, earlier, strict=True)
         ]
-        results = run_tasks(advance, tasks, n_jobs, len(chains) * seconds)
+        results = run_tasks(advance, tasks, n_jobs, len(chains) * seconds, plan.runs_callers_code)
         for chain, (later, drawn) in zip(chains, results, strict=True):
             chain.state, draws = later.state, draws | drawn
             for name, trace in later.traces.items():
