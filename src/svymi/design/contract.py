@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import pandas as pd
 
-from svymi.arrays import Floats, Ints, blocks
+from svymi.arrays import Floats, Ints, blocks_of_cells
 from svymi.errors import SvymiError, undefined
 
 # From a multiple of the standard error to the lower and upper limit of one estimate.
@@ -293,7 +293,8 @@ def simple_random_variance(influence: Floats, weights: Floats) -> Floats:
         return np.full(influence.shape[1], np.nan)
     population = weights.sum()
     centre = weights @ influence / population
-    squares = sum(
-        weights[rows] @ np.square(influence[rows] - centre) for rows in blocks(len(weights))
-    )
+    squares = np.zeros(influence.shape[1])
+    for rows in blocks_of_cells(*influence.shape):
+        deviations = influence[rows] - centre
+        squares += weights[rows] @ np.square(deviations, out=deviations)
     return population * squares / (len(weights) - 1)
