@@ -16,8 +16,8 @@ from .design.taylor import Design as Design
 from .errors import SvymiError as SvymiError
 from .estimators.contract import Estimator as Estimator
 from .estimators.contract import Traits as Traits
-from .imputation.features import Predictors as Predictors
 from .imputation.models.contract import ColumnModel as ColumnModel
+from .imputation.predictors import Predictors as Predictors
 from .information.graham import imputations_needed as imputations_needed
 from .information.graham import power as power
 from .information.he import he_fmi as he_fmi

@@ -13,9 +13,9 @@ from svymi.arrays import Floats, Ints
 from svymi.data.coding import Coding
 from svymi.data.columns import Column
 from svymi.errors import SvymiError
-from svymi.imputation.features import Predictors
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.scale import shifted
+from svymi.imputation.predictors import Predictors
 
 SEPARATED_VARIANCE = 100
 

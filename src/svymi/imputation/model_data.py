@@ -11,7 +11,7 @@ from svymi.data.rows import AnalysedRows
 from svymi.data.survival import SurvivalOutcome
 from svymi.design.contract import Sample
 from svymi.imputation.constraints import read_equations
-from svymi.imputation.features import FeatureStore, Groups, Layout, Predictors
+from svymi.imputation.features import FeatureStore, Layout
 from svymi.imputation.gates import read_gates
 from svymi.imputation.groups import (
     WEIGHT,
@@ -22,6 +22,7 @@ from svymi.imputation.groups import (
 )
 from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.plan import by_unit
+from svymi.imputation.predictors import Groups, Predictors
 from svymi.imputation.specification import Specification
 from svymi.imputation.terms import Terms
 

@@ -11,12 +11,13 @@ from svymi.arrays import Floats, Ints, Mask
 from svymi.data.columns import Column
 from svymi.imputation.constraints import Constraint, Equation
 from svymi.imputation.encoders import Transformed
-from svymi.imputation.features import Groups, Layout
+from svymi.imputation.features import Layout
 from svymi.imputation.gates import Gate
 from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.hazard import HazardModel
 from svymi.imputation.models.nested import NestedModel
+from svymi.imputation.predictors import Groups
 
 # Sweeps between two imputations. Every parameter is drawn again within them.
 LEAST_SPACING = 5

@@ -12,7 +12,7 @@ from svymi.data.completed import CompletedData
 from svymi.design.contract import Sample
 from svymi.imputation.compatibility import informing_outcomes
 from svymi.imputation.constraints import Constraint, read_bounds
-from svymi.imputation.features import Groups, Layout
+from svymi.imputation.features import Layout
 from svymi.imputation.model_data import ModelData
 from svymi.imputation.models.build import build_model
 from svymi.imputation.models.contract import ColumnModel
@@ -20,6 +20,7 @@ from svymi.imputation.models.hazard import HazardModel
 from svymi.imputation.models.learner import as_column_model
 from svymi.imputation.models.term_choice import OptionalTerms
 from svymi.imputation.plan import Conditional, Plan, Target, by_unit, reachable
+from svymi.imputation.predictors import Groups
 from svymi.imputation.selection import LEAST_SHARED_GAPS, choose_predictors, find_partners
 from svymi.imputation.shifts import read_shifts
 from svymi.imputation.specification import Specification

@@ -9,13 +9,14 @@ from svymi.arrays import Floats, Ints, Mask, blocks
 from svymi.errors import SvymiError
 from svymi.imputation.constraints import Constraint
 from svymi.imputation.encoders import Values
-from svymi.imputation.features import Candidates, FeatureStore, Layout, Predictors
+from svymi.imputation.features import FeatureStore, Layout
 from svymi.imputation.gates import Evidence, choose_candidates, revealing_gates
 from svymi.imputation.mixed.metropolis import CANDIDATES
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.nested import NestedModel
 from svymi.imputation.models.scale import shifted
 from svymi.imputation.plan import Plan, Target, by_unit
+from svymi.imputation.predictors import Candidates, Predictors
 
 # A draw that breaks a rule is made again this many times before observed values are tried.
 REDRAWS = 30

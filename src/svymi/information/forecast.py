@@ -15,11 +15,12 @@ from svymi.engine.run import Run
 from svymi.engine.sample import ExternalImputations, ImputedSample
 from svymi.estimators.glm import GLM, glm, possible_outcomes
 from svymi.imputation.encoders import Values
-from svymi.imputation.features import FeatureStore, Predictors
+from svymi.imputation.features import FeatureStore
 from svymi.imputation.impute import complete, observed_data, reviewed_sample
 from svymi.imputation.models.nested import NestedModel
 from svymi.imputation.plan import Plan
 from svymi.imputation.planner import make_plan
+from svymi.imputation.predictors import Predictors
 from svymi.imputation.specification import Specification
 from svymi.imputation.start import start_chain
 from svymi.information.graham import imputations_needed

@@ -8,7 +8,7 @@ from svymi.arrays import Floats
 from svymi.data.columns import Column
 from svymi.data.rules import Rule
 from svymi.imputation.encoders import MOST_CODES, ROWS_A_PARAMETER, NormalScore, look_normal
-from svymi.imputation.features import Layout, Predictors, width_of
+from svymi.imputation.features import Layout, width_of
 from svymi.imputation.mixed.regression import NestedRegression
 from svymi.imputation.mixed.shrinkage import Priors, ShrunkenGroup
 from svymi.imputation.models.amount import Amount
@@ -19,6 +19,7 @@ from svymi.imputation.models.nested import NestedModel
 from svymi.imputation.models.outline import outline
 from svymi.imputation.models.scale import FreeScale, LinearScale, Scale
 from svymi.imputation.models.term_choice import PROBIT_PRIOR_SD, Draft, OptionalTerms, TermChooser
+from svymi.imputation.predictors import Predictors
 
 OVERRELAXATION = 1.5
 

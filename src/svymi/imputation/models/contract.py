@@ -7,7 +7,7 @@ import numpy as np
 
 from svymi.arrays import Floats
 from svymi.errors import SvymiError
-from svymi.imputation.features import Predictors
+from svymi.imputation.predictors import Predictors
 
 # Units to add to a number, or for a category, log odds to add to some levels, by their positions.
 Shift: TypeAlias = float | Mapping[float, float]

@@ -9,9 +9,10 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from svymi.arrays import Floats, Ints
 from svymi.data.survival import SurvivalOutcome
-from svymi.imputation.features import Layout, Predictors
+from svymi.imputation.features import Layout
 from svymi.imputation.models.contract import ColumnModel
 from svymi.imputation.models.term_choice import PROBIT_PRIOR_SD
+from svymi.imputation.predictors import Predictors
 from svymi.risk_sets import PartialLikelihood, RiskSets
 
 # A Newton step that changes some row's log hazard by more than this may overshoot.

@@ -18,12 +18,13 @@ from svymi.data.columns import Column
 from svymi.data.rules import Rule
 from svymi.errors import SvymiError
 from svymi.imputation.encoders import MOST_CODES, Linear, NormalScore
-from svymi.imputation.features import FeatureStore, Layout, Predictors, Term
+from svymi.imputation.features import FeatureStore, Layout, Term
 from svymi.imputation.mixed.hierarchy import Hierarchy
 from svymi.imputation.models.build import build_model
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.nested import NestedModel
 from svymi.imputation.models.term_choice import OptionalTerms
+from svymi.imputation.predictors import Predictors
 from svymi.imputation.terms import SLOPE_PRIOR_SD
 
 

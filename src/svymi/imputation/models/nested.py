@@ -14,13 +14,14 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from svymi.arrays import Floats, Ints
-from svymi.imputation.features import Layout, Predictors, columns_of
+from svymi.imputation.features import Layout, columns_of
 from svymi.imputation.mixed.regression import NestedRegression
 from svymi.imputation.mixed.rows import Rows, SortedRows
 from svymi.imputation.mixed.truncated import draw_below
 from svymi.imputation.models.amount import Amount
 from svymi.imputation.models.contract import ColumnModel, Shift
 from svymi.imputation.models.scale import LinearScale, shifted
+from svymi.imputation.predictors import Predictors
 
 # Proposals are this much wider than the model, so that a row with an extreme outcome is reached.
 WIDENING = 2.0

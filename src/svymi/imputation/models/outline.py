@@ -9,8 +9,8 @@ from svymi.arrays import Floats, Ints, summing_matrix
 from svymi.data.columns import Column
 from svymi.errors import SvymiError
 from svymi.imputation.encoders import FEW_VALUES, MOST_CODES, ROWS_A_PARAMETER
-from svymi.imputation.features import Predictors
 from svymi.imputation.models.nested import Split, Tree
+from svymi.imputation.predictors import Predictors
 
 LEAST_HEAP_SHARE = 0.1
 

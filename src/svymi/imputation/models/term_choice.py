@@ -8,11 +8,12 @@ import numpy as np
 
 from svymi.arrays import Floats
 from svymi.imputation.encoders import ROWS_A_PARAMETER, Encoder
-from svymi.imputation.features import Layout, Predictors, Term, multiply, width_of
+from svymi.imputation.features import Layout, Term, multiply, width_of
 from svymi.imputation.mixed.shrinkage import SHRUNKEN_SD_SCALE
 from svymi.imputation.models import evidence
 from svymi.imputation.models.evidence import QuickFit
 from svymi.imputation.models.heteroscedasticity import scores
+from svymi.imputation.predictors import Predictors
 
 # A normal prior's SD, in residual SDs, wherever a cell may hold no data. On the probit scale it
 # already spans every rate, and it keeps separation harmless.
