@@ -118,16 +118,21 @@ def progress_bar(
     description: str, total: int, unit: str, items: Iterable[Any] | None = None
 ) -> tqdm:
     """A bar with a time estimate. It appears after a few seconds, in a terminal or a notebook."""
-    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     return tqdm(
         items,
         desc=description,
         total=total,
         unit=unit,
         delay=SECONDS_BEFORE_A_BAR,
-        disable=False if in_notebook else None,
+        disable=not is_watched(),
         leave=False,
     )
+
+
+def is_watched() -> bool:
+    """Whether messages go to a terminal or a notebook, and not to a log."""
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return in_notebook or getattr(sys.stderr, "isatty", bool)()
 
 
 def one_blas_thread() -> Any:

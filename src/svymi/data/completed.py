@@ -49,6 +49,20 @@ class Variable:
         values[self.rows] = self.draws[imputation]
         return values
 
+    def imputed_among(self, positions: Ints) -> tuple[Ints, Ints]:
+        """The places of the imputed among some rows, and the place of each in `draws`."""
+        if not len(self.rows):
+            return NO_ROWS, NO_ROWS
+        cells = self._cell_of_row.take(positions)
+        places = np.flatnonzero(cells >= 0)
+        return places, cells.take(places)
+
+    @cached_property
+    def _cell_of_row(self) -> Ints:
+        cells = np.full(len(self.column.values), -1, dtype=np.int32)
+        cells[self.rows] = np.arange(len(self.rows))
+        return cells
+
     def observed(self) -> Floats:
         values = self.column.values.copy()
         values[self.rows] = np.nan
@@ -115,10 +129,10 @@ class CompletedData:
         """A whole column of one imputation, ready for an `Expression`."""
         variable = self.variable(name)
         return replace(
-            variable.column, values=variable.values(imputation), imputed=self._filled(name)
+            variable.column, values=variable.values(imputation), imputed=self.filled(name)
         )
 
-    def _filled(self, name: str) -> Mask | None:
+    def filled(self, name: str) -> Mask | None:
         """The imputed rows of a column with no gap left, where notna() means complete cases."""
         if ("filled", name) not in self.cache:
             variable, filled = self.variable(name), None

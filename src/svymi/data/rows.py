@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,14 @@ from svymi.data.expressions import Expression
 
 # Cut points and knots come from this many imputations, so that adding more does not move them.
 IMPUTATIONS_LEARNT_FROM = 20
+
+
+class _Picked(NamedTuple):
+    """A column in some rows, the `places` of the imputed among them, and their `cells`."""
+
+    column: Column
+    places: Ints
+    cells: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +38,28 @@ class CompletedRows(Mapping[str, Column]):
     imputation: int
     positions: Ints
     weights: Floats
-    whole_columns: dict[str, Column] = field(default_factory=dict, repr=False)
+    _picked: dict[str, _Picked] = field(default_factory=dict, init=False, repr=False)
+    _whole: dict[str, Column] = field(default_factory=dict, init=False, repr=False)
 
     def __getitem__(self, name: str) -> Column:
-        if name not in self.whole_columns:
-            self.whole_columns[name] = self.data.column(name, self.imputation)
-        column = self.whole_columns[name]
-        every_row = len(self.positions) == len(column.values)
-        return column if every_row else column.take(self.positions)
+        if len(self.positions) == len(self.data.frame):
+            if name not in self._whole:
+                self._whole[name] = self.data.column(name, self.imputation)
+            return self._whole[name]
+        variable = self.data.variable(name)
+        if name not in self._picked:
+            column = replace(variable.column, imputed=self.data.filled(name)).take(self.positions)
+            self._picked[name] = _Picked(column, *variable.imputed_among(self.positions))
+        column, places, cells = self._picked[name]
+        values = column.values.copy()
+        values[places] = variable.draws[self.imputation].take(cells)
+        return column.with_values(values)
+
+    def in_imputation(self, imputation: int) -> "CompletedRows":
+        """The same rows of another completed data set. Observed cells are picked out only once."""
+        other = replace(self, imputation=imputation)
+        vars(other)["_picked"] = self._picked
+        return other
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.data.names)
@@ -76,9 +99,9 @@ class AnalysedRows:
         """Each imputation that has rows, or only the first if these columns are the same in all."""
         for imputation in range(self.data.m if self.vary or self.data.varies(names) else 1):
             if self.vary or not imputation:
-                positions, weights = self.select(imputation)
-            if len(positions):
-                yield CompletedRows(self.data, imputation, positions, weights)
+                rows = CompletedRows(self.data, imputation, *self.select(imputation))
+            if len(rows.positions):
+                yield rows.in_imputation(imputation)
 
     def stacked(self, names: Sequence[str]) -> tuple[dict[str, Column], Floats]:
         """Some columns of the first imputations end to end, and their weights."""

@@ -1,15 +1,14 @@
 """An estimator and its domains, ready to run on any imputation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 
 from svymi.arrays import Floats, Ints
-from svymi.data.columns import Column
 from svymi.data.frames import Names
-from svymi.data.rows import AnalysedRows, CompletedRows
+from svymi.data.rows import AnalysedRows
 from svymi.engine.domains import Domains
 from svymi.engine.sample import ImputedSample
 from svymi.engine.substantive import may_have_gaps
@@ -73,17 +72,6 @@ def analysed_rows(sample: ImputedSample, domains: Domains) -> AnalysedRows:
     return AnalysedRows(sample.data, select if vary else cache(select), vary)
 
 
-@dataclass(frozen=True, eq=False)
-class _RowsOfOneDomain(AnalysedRows):
-    """The domains share each imputation's completed columns, so that many cost no more than one."""
-
-    whole_columns: dict[int, dict[str, Column]] = field(default_factory=dict)
-
-    def each(self, names: Sequence[str]) -> Iterator[CompletedRows]:
-        for rows in super().each(names):
-            yield replace(rows, whole_columns=self.whole_columns.setdefault(rows.imputation, {}))
-
-
 def _rows_by_domain(sample: ImputedSample, domains: Domains) -> Iterator[AnalysedRows]:
     @cache
     def partition(imputation: int) -> list[tuple[Ints, Floats]]:
@@ -94,6 +82,5 @@ def _rows_by_domain(sample: ImputedSample, domains: Domains) -> Iterator[Analyse
         return partition(imputation)[place]
 
     vary = domains.vary or sample.weights_vary
-    shared: dict[int, dict[str, Column]] = {}
     for place in range(len(domains.labels)):
-        yield _RowsOfOneDomain(sample.data, partial(select, place), vary, shared)
+        yield AnalysedRows(sample.data, partial(select, place), vary)

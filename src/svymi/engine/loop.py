@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from svymi.arrays import Floats, Ints, Mask
-from svymi.data.columns import Column
+from svymi.arrays import Ints, Mask
 from svymi.data.rows import CompletedRows
 from svymi.design.contract import Domain, Sample
 from svymi.design.replicate import ReplicateDomain, ReplicateSample
@@ -17,8 +16,11 @@ from svymi.engine.analysis import Analysis
 from svymi.engine.progress import SILENT, Progress
 from svymi.engine.sample import ImputedSample
 from svymi.engine.solve import DomainEstimates, Solver, solve
+from svymi.estimators.contract import Estimator
 
 COLUMNS_AT_ONCE, CELLS_AT_ONCE = 64, 4_000_000
+
+_Placed: TypeAlias = tuple[Domain, CompletedRows]
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def each_imputation(
         if moving or start == 0:
             indexed, domains = _place_domains(sample, analysis, among, batch[0], steady)
         own = progress.part(start, len(imputations), len(batch))
-        yield from _solve_batch(sample, analysis, solver, batch, indexed, domains, own)
+        yield from _solve_batch(analysis, solver, batch, indexed, domains, own)
 
 
 def _place_domains(
@@ -64,37 +66,35 @@ def _place_domains(
     among: Mask | None,
     imputation: int,
     steady: SteadyRows | None,
-) -> tuple[Sample, list[Domain | None]]:
+) -> tuple[Sample, dict[int, _Placed]]:
     indexed = sample.sample(imputation)
     parts = analysis.domains.partition(imputation, indexed.weights)
     parts = parts if among is None else [rows[among[rows]] for rows in parts]
     domain: Callable[[Ints], Domain] = indexed.domain
     if isinstance(indexed, ReplicateSample) and not sample.weights_vary:
         domain = partial(ReplicateDomain, indexed, steady=steady)
-    return indexed, [domain(rows) if len(rows) else None for rows in parts]
+    filled = {place: domain(rows) for place, rows in enumerate(parts) if len(rows)}
+    return indexed, {
+        place: (each, CompletedRows(sample.data, imputation, each.rows, each.weights))
+        for place, each in filled.items()
+    }
 
 
 def _solve_batch(
-    sample: ImputedSample,
     analysis: Analysis,
     solver: Solver,
     batch: range,
     indexed: Sample,
-    domains: Sequence[Domain | None],
+    domains: Mapping[int, _Placed],
     progress: Progress,
 ) -> list[ImputationEstimates]:
-    """Several imputations of a columnwise estimator stand side by side in one call."""
-    found = [ImputationEstimates(indexed, [None] * len(domains)) for _ in batch]
-    filled = {place: domain for place, domain in enumerate(domains) if domain is not None}
-    if len(batch) == 1:
-        arrays = _arrays(sample, analysis, batch[0], filled)
-    else:
-        arrays = _side_by_side(sample, analysis, batch, filled)
-    rows_done, all_rows = 0, sum(len(domain.rows) for domain in filled.values())
-    for (place, domain), own_arrays in zip(filled.items(), arrays, strict=True):
+    found = [ImputationEstimates(indexed, [None] * len(analysis.by_domain)) for _ in batch]
+    rows_done, all_rows = 0, sum(len(domain.rows) for domain, _ in domains.values())
+    for place, (domain, rows) in domains.items():
+        estimator = analysis.by_domain[place]
         step = progress.part(rows_done, all_rows, len(domain.rows))
         solving = partial(solve, progress=step) if solver is solve else solver
-        together = solving(analysis.by_domain[place], indexed, domain, own_arrays)
+        together = solving(estimator, indexed, domain, _arrays(estimator, rows, batch))
         size = len(together.values) // len(batch)
         for number, each in enumerate(found):
             each.domains[place] = together.part(number * size, size) if found[1:] else together
@@ -103,21 +103,7 @@ def _solve_batch(
     return found
 
 
-def _arrays(
-    sample: ImputedSample, analysis: Analysis, imputation: int, domains: Mapping[int, Domain]
-) -> Iterator[Sequence[Any]]:
-    """The estimator's arrays for each domain. A column is completed once for them all."""
-    whole_columns: dict[str, Column] = {}
-    for place, domain in domains.items():
-        rows = CompletedRows(sample.data, imputation, domain.rows, domain.weights, whole_columns)
-        yield analysis.by_domain[place].arrays(rows)
-
-
-def _side_by_side(
-    sample: ImputedSample, analysis: Analysis, batch: range, domains: Mapping[int, Domain]
-) -> Iterator[Sequence[Floats]]:
-    """For each domain, one matrix with the columns of several imputations."""
-    # Imputation by imputation, so that a completed column is still in the cache for each domain.
-    by_imputation = [list(_arrays(sample, analysis, each, domains)) for each in batch]
-    for parts in zip(*by_imputation, strict=True):
-        yield [np.vstack([matrix.T for (matrix,) in parts]).T]
+def _arrays(estimator: Estimator, rows: CompletedRows, batch: range) -> Sequence[Any]:
+    """Several imputations of a columnwise estimator stand side by side in one matrix."""
+    parts = [estimator.arrays(rows.in_imputation(imputation)) for imputation in batch]
+    return [np.vstack([matrix.T for (matrix,) in parts]).T] if parts[1:] else parts[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tqdm import tqdm
 
-from svymi.parallel import progress_bar
+from svymi.parallel import is_watched, progress_bar
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ SILENT = Progress()
 @contextmanager
 def showing(description: str, within: Progress | None = None) -> Iterator[Progress]:
     """A new bar with a time estimate, unless the work is part of a larger one."""
-    if within is not None:
-        yield within
+    if within is not None or not is_watched():
+        yield within or SILENT
         return
     with progress_bar(description, 1, "") as bar:
         bar.bar_format = "{l_bar}{bar}| [{elapsed}<{remaining}]"
-        yield Progress(None if bar.disable else bar)
+        yield Progress(bar)

@@ -206,8 +206,8 @@ class Predictors:
         """Whether the column has so few gaps that its terms were rewritten there alone."""
         store = self._store
         if name not in self._gaps:
-            gaps = np.flatnonzero(np.isnan(store.columns[name].values.take(self.rows)))
-            self._gaps[name] = gaps, self.layout.spans_with([name])
+            is_gap = np.isnan(store.columns[name].values.take(self.rows))
+            self._gaps[name] = np.flatnonzero(is_gap), self.layout.spans_with([name])
         gaps, spans = self._gaps[name]
         if len(gaps) > SHARE_REWRITTEN_IN_PLACE * len(self):
             return False
