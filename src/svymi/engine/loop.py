@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from svymi.arrays import Ints, Mask
+from svymi.arrays import Ints
 from svymi.data.rows import CompletedRows
 from svymi.design.contract import Domain, Sample
 from svymi.design.replicate import ReplicateDomain, ReplicateSample
@@ -42,11 +42,11 @@ def each_imputation(
     analysis: Analysis,
     solver: Solver,
     imputations: range,
-    among: Mask | None = None,
+    parts: Sequence[Ints] | None = None,
     progress: Progress = SILENT,
     steady: SteadyRows | None = None,
 ) -> Iterator[ImputationEstimates]:
-    """Run the analysis on some imputations. `among` narrows every domain to those rows."""
+    """Run the analysis on some imputations. `parts` are other rows for each domain."""
     moving = analysis.domains.vary or sample.weights_vary
     at_once = 1
     if not moving and solver is solve and analysis.estimator.traits.columnwise:
@@ -55,7 +55,7 @@ def each_imputation(
     for start in range(0, len(imputations), at_once):
         batch = imputations[start : start + at_once]
         if moving or start == 0:
-            indexed, domains = _place_domains(sample, analysis, among, batch[0], steady)
+            indexed, domains = _place_domains(sample, analysis, parts, batch[0], steady)
         own = progress.part(start, len(imputations), len(batch))
         yield from _solve_batch(analysis, solver, batch, indexed, domains, own)
 
@@ -63,13 +63,12 @@ def each_imputation(
 def _place_domains(
     sample: ImputedSample,
     analysis: Analysis,
-    among: Mask | None,
+    parts: Sequence[Ints] | None,
     imputation: int,
     steady: SteadyRows | None,
 ) -> tuple[Sample, dict[int, _Placed]]:
     indexed = sample.sample(imputation)
-    parts = analysis.domains.partition(imputation, indexed.weights)
-    parts = parts if among is None else [rows[among[rows]] for rows in parts]
+    parts = parts or analysis.domains.partition(imputation, indexed.weights)
     domain: Callable[[Ints], Domain] = indexed.domain
     if isinstance(indexed, ReplicateSample) and not sample.weights_vary:
         domain = partial(ReplicateDomain, indexed, steady=steady)

@@ -7,8 +7,9 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from svymi.arrays import Floats, Mask
+from svymi.arrays import Floats, Ints, Mask
 from svymi.checks.design import subset_doubts
+from svymi.data.completed import NO_ROWS
 from svymi.design.contract import Domain
 from svymi.design.replicate_totals import SteadyRows
 from svymi.engine.analysis import Analysis
@@ -61,6 +62,7 @@ class Run:
     def __init__(self, analysis: Analysis, solver: Solver = solve) -> None:
         self._solver, self._collector = solver, Collector(analysis)
         self._done = 0
+        self._first_rows: list[Ints] = []
         self._observed: Collector | None = None
         # What `_covariance` needs of each imputation, unless that is too much to keep.
         self._kept: list[ImputationEstimates] | None = []
@@ -120,6 +122,7 @@ class Run:
         for found in each_imputation(sample, analysis, self._solver, new, None, own, steady):
             if not self._done:
                 require_use_of_weights(sample, analysis, found)
+                self._first_rows = [each.domain.rows if each else NO_ROWS for each in found.domains]
             collector.add(found, imputed)
             self._keep(found)
             self._done += 1
@@ -128,7 +131,8 @@ class Run:
         elif self._observed is None and not np.isnan(collector.design_effects()).all():
             self._observed = Collector(analysis)
             own = progress.part(len(new), passes)
-            (found,) = each_imputation(sample, analysis, solve, range(1), ~imputed, own, steady)
+            observed = [rows[~imputed.take(rows)] for rows in self._first_rows]
+            (found,) = each_imputation(sample, analysis, solve, range(1), observed, own, steady)
             self._observed.add(found, imputed)
         steady.forget()
         progress.reach()
