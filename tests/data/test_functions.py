@@ -12,6 +12,8 @@ from samples import DESIGN, complete, refused, simulated, with_blanks
 
 import svymi
 from svymi import Design, Rule
+from svymi.data.columns import Column
+from svymi.data.functions import cut
 
 FRAME = simulated().assign(
     dose=lambda d: np.exp(d["x"]),
@@ -54,6 +56,35 @@ def test_a_condition_picks_the_same_rows_in_assign_where_formulas_and_rules(cond
     rules = {"answer": Rule(when=condition)}
     survey = svymi.impute(asked, Design(weights="w"), [], rules=rules, m=2, seed=1, n_jobs=1)
     assert survey.completed(0)["answer"].notna().tolist() == expected.tolist()
+
+
+@given(
+    st.lists(st.integers(-6, 6) | st.none(), min_size=1),
+    st.lists(st.integers(-5, 5) | st.sampled_from([-np.inf, np.inf]), min_size=2, unique=True),
+    st.booleans(),
+)
+def test_cut_makes_the_groups_of_pandas(values, edges, right):
+    values, edges = np.array(values, dtype=float), sorted(edges)
+    found = cut(Column("x", values), edges, right=right)
+    assert_array_equal(found.codes, pd.cut(values, edges, right=right).codes)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("cut(x, [1, 0])", "edges that rise"),
+        ("cut(x, [0, 0, 1])", "edges that rise"),
+        ("cut(x, 4)", "a list of edges"),
+        ("cut(rcs(x, 3), [0, 1])", "one number in each row"),
+        ("cut(x, ['a', 'b'])", "a number is needed"),
+        ("cut(x, [0])", "two or more edges"),
+        ("cut(x, [0, 1, 2], ['a'])", "as many different labels"),
+        ("cut(x, [0, 1, 2], ['a', 'a'])", "as many different labels"),
+    ],
+)
+def test_cut_names_what_is_wrong_with_its_groups(text, cause):
+    with pytest.raises(svymi.SvymiError, match=cause):
+        value(text)
 
 
 def test_a_power_of_whole_numbers_does_not_overflow():

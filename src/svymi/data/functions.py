@@ -54,12 +54,22 @@ def cut(
     column: Column, edges: Sequence[float], labels: Sequence[Any] | None = None, right: bool = False
 ) -> Column:
     """Ordered groups. Each includes its lower edge, as age groups do, unless `right`."""
+    if np.ndim(edges) != 1 or numbers(column).ndim != 1:
+        raise SvymiError("cut takes one number in each row, and a list of edges.")
+    limits = np.array([in_precision_of(edge, column) for edge in edges], dtype=float)
     brackets = "({:g}, {:g}]" if right else "[{:g}, {:g})"
     labels = [brackets.format(*pair) for pair in pairwise(edges)] if labels is None else labels
-    limits = [in_precision_of(edge, column) for edge in edges]
-    groups = pd.cut(numbers(column), limits, right=right, labels=list(labels))
-    values = np.where(groups.codes < 0, np.nan, groups.codes)
-    return Column(column.name, values, groups.categories, ordered=True, declared=True)
+    if len(limits) < 2 or not (limits[1:] > limits[:-1]).all():
+        raise SvymiError(f"cut needs two or more edges that rise; got {listing(edges)}.")
+    if not len(set(labels)) == len(labels) == len(limits) - 1:
+        raise SvymiError(
+            f"cut makes {len(limits) - 1} group(s), which need as many different labels; got "
+            f"{listing(labels)}."
+        )
+    # pandas.cut takes a millisecond a call, and this runs in every sweep. NaN sorts last.
+    codes = np.searchsorted(limits, numbers(column), "left" if right else "right") - 1
+    values = np.where((codes >= 0) & (codes < len(labels)), codes, np.nan)
+    return Column(column.name, values, pd.Index([*labels]), ordered=True, declared=True)
 
 
 def where(condition: Any, chosen: Any, otherwise: Any) -> Column:
