@@ -13,8 +13,8 @@ from svymi.imputation.encoders import Encoder, Values
 from svymi.imputation.features import FeatureStore, Layout, Term, columns_of, encode_each, multiply
 from svymi.imputation.mixed.hierarchy import Hierarchy
 
-# A column with up to this share of gaps is rewritten in those rows alone.
-SHARE_REWRITTEN_IN_PLACE = 0.15
+# In a matrix of this many rows, a column with up to this share of gaps is rewritten there alone.
+ROWS_WORTH_SPARING, SHARE_REWRITTEN_IN_PLACE = 3000, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class Predictors:
             features[0] = 1
         self._version = max((store.changed_at[name] for name in self.layout.columns), default=0)
         stale = {name for name in self.layout.columns if store.changed_at[name] > self._built_at}
-        if self._built_at >= 0 and self._groups is None:
+        if self._built_at >= 0 and self._groups is None and len(self) >= ROWS_WORTH_SPARING:
             stale -= {name for name in stale if self._rewrite_gaps(features, name)}
         if stale:
             self._write_terms(features, stale)

@@ -48,7 +48,9 @@ class Round:
     Attributes:
         sweeps, keep: The numbers of all its sweeps, and of those that give the draws.
         slow: The columns that failed the check after the round before, and those alone are
-            judged again. `ever_slow` adds those of earlier rounds, and the outcomes that guide any.
+            judged again.
+        hurried: The columns whose parameters are drawn in every sweep, since they or a column that
+            they guide have been slow.
         stretch: How many times the first round's spacing it has.
     """
 
@@ -57,7 +59,7 @@ class Round:
     keep: range
     sweep: Callable[[Sampler], None] | None = None
     slow: frozenset[str] = frozenset()
-    ever_slow: frozenset[str] = frozenset()
+    hurried: frozenset[str] = frozenset()
     stretch: int = 1
 
     @classmethod
@@ -92,13 +94,15 @@ class Round:
         keep = range(done + thin, done + thin * len(self.keep) + 1, thin)
         if not slow or keep[-1] - keep[0] > MOST_SWEEPS_JUDGED:
             return replace(self, names=frozenset(), slow=frozenset())
+        # Most often it is the guided draws themselves that are slow, and not the parameters.
+        hurried = [name for name in slow if self.slow or not plan.outcomes(name)]
         return replace(
             self,
             names=self.names if self.sweep else self.names & plan.tied_to(slow),
             sweeps=range(done + 1, keep[-1] + 1),
             keep=keep,
             slow=frozenset(slow),
-            ever_slow=self.ever_slow.union(slow, *map(plan.outcomes, slow)),
+            hurried=self.hurried.union(hurried, *map(plan.outcomes, hurried)),
             stretch=self.stretch * growth,
         )
 
@@ -183,7 +187,7 @@ def advance(
         if round_.sweep:
             round_.sweep(sampler)
         else:
-            sampler.sweep(number, round_.ever_slow, round_.stretch)
+            sampler.sweep(number, round_.hurried, round_.stretch)
         for name, tracer in tracers.items():
             tracer.record(state, traces[name])
         if number in round_.keep:

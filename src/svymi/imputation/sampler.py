@@ -64,19 +64,19 @@ class Sampler:
         self._shifts: Mapping[str, Shift] = {}
         self._constraints = {name: self._constraints_on(name) for name in plan.targets}
 
-    def sweep(self, number: int, slow: Collection[str], stretch: int) -> None:
-        """Unless its column is `slow`, a model reads its rows once in its period × `stretch`."""
+    def sweep(self, number: int, hurried: Collection[str], stretch: int) -> None:
+        """Unless it is `hurried`, a column reads its rows once in its period × `stretch`."""
         # Parameters that were first drawn from random fills would take many sweeps to recover.
         for name in [*filter(self._starts_fitted, self._visited)] * SETTLING_SWEEPS * (number == 1):
             self.store(name, self.draw_values(name))
         for name in self._visited:
             target = self.plan.targets[name]
             for place in self._used(target):
-                conditional, last = target.conditionals[place], self._training.get((name, place))
-                rests = name not in slow and number % (conditional.period * stretch)
-                if last and conditional.can_redraw and rests:
+                conditional = target.conditionals[place]
+                last = self._training.get((name, place)) if conditional.can_redraw else None
+                if last and name not in hurried and number % (conditional.period * stretch):
                     self.state.models[name][place].redraw(self.state.rng)
-                elif last and conditional.can_redraw and last.may_be_held(number):
+                elif last and last.may_be_held(number):
                     with last.predictors.held():
                         self._update(name, place, last)
                 else:
