@@ -27,11 +27,12 @@ def restricted_cubic(values: Floats, knots: Floats) -> Floats:
             f"A spline needs three or more different knots in order; got {listing(knots)}.",
             "Ask for fewer, or list them, as in rcs(x, [20, 30, 40]).",
         )
-    past = np.maximum(values - knots[:, None], 0)
-    cubes = past * past * past
-    share = ((knots[-1] - knots[:-2]) / (knots[-1] - knots[-2]))[:, None]
-    curved = cubes[:-2] - share * cubes[-2] + (share - 1) * cubes[-1]
-    return np.vstack([values, curved / (knots[-1] - knots[0]) ** 2]).T
+    share = (knots[-1] - knots[:-2]) / (knots[-1] - knots[-2])
+    mix = np.column_stack([np.eye(len(share)), -share, share - 1]) / (knots[-1] - knots[0]) ** 2
+    past = np.maximum(values, knots[:, None], dtype=float)
+    past -= knots[:, None]
+    past *= past * past
+    return np.vstack([values, mix @ past]).T
 
 
 class PatsySpline:

@@ -94,6 +94,7 @@ class FeatureStore:
         self.columns, self.values = columns, values
         self.changed_at = dict.fromkeys(values, 0)
         self.clock = 0
+        self._distinct: dict[str, int] = {}
         self._features: dict[Encoder, Floats] = {}
         self._using: dict[str, list[Encoder]] = {name: [] for name in values}
 
@@ -103,7 +104,7 @@ class FeatureStore:
             features = np.empty((encoder.width, size), dtype=np.float32)
             for rows in blocks(size):
                 values = {name: self.values[name][rows] for name in encoder.columns}
-                (features[:, rows],) = encode_each([encoder], values)
+                (features[:, rows],) = self.encode([encoder], values)
             self._features[encoder] = features
             for name in encoder.columns:
                 self._using[name].append(encoder)
@@ -116,30 +117,29 @@ class FeatureStore:
         encoders = self._using[name]
         others = columns_of(tuple(encoders)) - {name}
         current = {name: values, **{other: self.values[other][rows] for other in others}}
-        for encoder, features in zip(encoders, encode_each(encoders, current), strict=True):
+        for encoder, features in zip(encoders, self.encode(encoders, current), strict=True):
             self._features[encoder][:, rows] = features
 
+    def encode(self, encoders: Iterable[Encoder], values: Values) -> Iterator[Floats]:
+        """Most columns repeat a few values, each of which is then encoded once."""
+        factored = {
+            (name,): pd.factorize(column, use_na_sentinel=False)
+            for name, column in values.items()
+            if len(column) > ROWS_WORTH_FACTORING and self._is_worth_factoring(name)
+        }
+        for encoder in encoders:
+            if encoder.columns in factored:
+                codes, distinct = factored[encoder.columns]
+                features = encoder.encode({encoder.columns[0]: distinct})
+                yield features.astype(np.float32, copy=False).take(codes, axis=1)
+            else:
+                yield encoder.encode(values)
 
-def encode_each(encoders: Iterable[Encoder], values: Values) -> Iterator[Floats]:
-    """In single precision. Most columns repeat a few values, each of which is encoded once."""
-    factored = {
-        (name,): pd.factorize(column, use_na_sentinel=False)
-        for name, column in values.items()
-        if _repeats(column)
-    }
-    for encoder in encoders:
-        if encoder.columns in factored:
-            codes, distinct = factored[encoder.columns]
-            features = encoder.encode({encoder.columns[0]: distinct})
-            yield features.astype(np.float32, copy=False).take(codes, axis=1)
-        else:
-            yield encoder.encode(values).astype(np.float32, copy=False)
-
-
-def _repeats(column: Floats) -> bool:
-    """Two values are told apart by one comparison, which is quicker still."""
-    first = column[:ROWS_WORTH_FACTORING]
-    return len(first) < len(column) and 2 < len(np.unique(first)) < len(first) / 2
+    def _is_worth_factoring(self, name: str) -> bool:
+        """Two values are told apart by one comparison, which is quicker still."""
+        if name not in self._distinct:
+            self._distinct[name] = len(np.unique(self.values[name][:ROWS_WORTH_FACTORING]))
+        return 2 < self._distinct[name] < ROWS_WORTH_FACTORING / 2
 
 
 def multiply(parts: Sequence[Floats], out: Floats | None = None) -> Floats:

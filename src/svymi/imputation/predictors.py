@@ -10,7 +10,7 @@ import numpy as np
 from svymi.arrays import Floats, Ints
 from svymi.data.columns import Column
 from svymi.imputation.encoders import Encoder, Values
-from svymi.imputation.features import FeatureStore, Layout, Term, columns_of, encode_each, multiply
+from svymi.imputation.features import FeatureStore, Layout, Term, columns_of, multiply
 from svymi.imputation.mixed.hierarchy import Hierarchy
 
 # In a matrix of this many rows, a column with up to this share of gaps is rewritten there alone.
@@ -82,7 +82,7 @@ class Predictors:
         # Whether `matrix` stays in memory between uses, and for now stays as it was last built.
         self.is_kept, self.is_held = is_kept, False
         self._taken: tuple[Ints, Predictors] | None = None
-        self._gaps: dict[str, tuple[Ints, dict[Term, slice]]] = {}
+        self._gaps: dict[str, tuple[Ints, dict[Term, slice]] | None] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -207,10 +207,13 @@ class Predictors:
         store = self._store
         if name not in self._gaps:
             is_gap = np.isnan(store.columns[name].values.take(self.rows))
-            self._gaps[name] = np.flatnonzero(is_gap), self.layout.spans_with([name])
-        gaps, spans = self._gaps[name]
-        if len(gaps) > SHARE_REWRITTEN_IN_PLACE * len(self):
+            are_few = np.count_nonzero(is_gap) <= SHARE_REWRITTEN_IN_PLACE * len(self)
+            self._gaps[name] = (
+                (np.flatnonzero(is_gap), self.layout.spans_with([name])) if are_few else None
+            )
+        if (found := self._gaps[name]) is None:
             return False
+        gaps, spans = found
         rows = self.rows.take(gaps)
         for term, span in spans.items() if len(gaps) else ():
             features[span, gaps] = multiply([store[each].take(rows, axis=1) for each in term])
@@ -275,7 +278,8 @@ class Candidates(Predictors):
         encoders = dict.fromkeys(encoder for term in spans for encoder in term)
         changed = tuple(e for e in encoders if not self._values.keys().isdisjoint(e.columns))
         values = {name: self.column(name).values for name in columns_of(changed)}
-        parts = dict(zip(changed, encode_each(changed, values), strict=True))
+        encoded = (each.astype(np.float32) for each in self._store.encode(changed, values))
+        parts = dict(zip(changed, encoded, strict=True))
         for encoder in encoders.keys() - parts:
             parts[encoder] = np.tile(self._base.encoded(encoder), self._copies)
         return [(span, multiply([parts[each] for each in term])) for term, span in spans.items()]
