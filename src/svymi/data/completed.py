@@ -55,7 +55,7 @@ class Variable:
             return NO_ROWS, NO_ROWS
         cells = self._cell_of_row.take(positions)
         places = np.flatnonzero(cells >= 0)
-        return places, cells.take(places)
+        return places, cells.take(places).astype(np.intp)
 
     @cached_property
     def _cell_of_row(self) -> Ints:

@@ -57,7 +57,7 @@ class CompletedRows(Mapping[str, Column]):
 
     def in_imputation(self, imputation: int) -> "CompletedRows":
         """The same rows of another completed data set. Observed cells are picked out only once."""
-        other = replace(self, imputation=imputation)
+        other = CompletedRows(self.data, imputation, self.positions, self.weights)
         vars(other)["_picked"] = self._picked
         return other
 
