@@ -137,3 +137,20 @@ def test_a_later_round_sees_many_backgrounds_and_ends_on_its_own(chain, doubling
     assert len(seen) > draws or thin == 5
     first = replace(later, slow=frozenset())
     assert {first.background(sweep, slots) for sweep in first.sweeps} == {*slots}
+
+
+def test_a_guided_column_gets_one_plain_round_before_it_hurries_its_outcome(monkeypatch):
+    rounds, advance_all = [], run._advance_all
+
+    def recording(plan, chains, round_, *rest):
+        rounds.append((round_.hurried, round_.keep.step))
+        return advance_all(plan, chains, round_, *rest)
+
+    def unconverged(history):
+        return ["x", "sick"] if len(rounds) < 3 else []
+
+    monkeypatch.setattr(run, "_advance_all", recording)
+    monkeypatch.setattr(ChainHistory, "unconverged", property(unconverged))
+    frame = with_blanks(simulated(), "x", "sick")
+    svymi.impute(frame, DESIGN, ["sick"], analyses="y ~ x + I(x**2)", m=2, seed=1, n_jobs=1)
+    assert rounds == [(set(), 5), ({"sick"}, 5), ({"sick", "x", "y"}, 10)]
