@@ -134,6 +134,9 @@ class Run:
             observed = [rows[~imputed.take(rows)] for rows in self._first_rows]
             (found,) = each_imputation(sample, analysis, solve, range(1), observed, own, steady)
             self._observed.add(found, imputed)
+        if self._observed is not None:
+            # A result keeps its run, and must not keep a number for every row with it.
+            self._first_rows = []
         steady.forget()
         progress.reach()
 
