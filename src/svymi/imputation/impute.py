@@ -78,12 +78,20 @@ def impute_frame(
     m, entropy = require_count("m", m, 2, MAX_IMPUTATIONS), as_entropy(seed)
     data = observed_data(frame, sample, specification)
     incomplete = (v.column for v in map(data.variable, specification.columns) if v.has_gaps)
-    seconds, n_jobs = rough_seconds(incomplete, int(data.counted.sum())), options.n_jobs
-    with workers_starting(Round.__module__, chain_count(m), n_jobs, seconds):
-        plan = make_plan(data, sample, specification, n_jobs=n_jobs)
-    levels, chains = plan.hierarchy.names, [0] * m
+    seconds = rough_seconds(incomplete, int(data.counted.sum()))
+    with workers_starting(Round.__module__, chain_count(m), options.n_jobs, seconds):
+        plan = make_plan(data, sample, specification, n_jobs=options.n_jobs)
     record = ImputationRecord(
-        specification, strict, entropy, levels, {}, {}, plan.categories, (), chains, n_jobs=n_jobs
+        specification,
+        strict,
+        entropy,
+        levels=plan.hierarchy.names,
+        models={},
+        predictors={},
+        categories=plan.categories,
+        runs=(),
+        chains=[0] * m,
+        n_jobs=options.n_jobs,
     )
     if not plan.filled:
         return complete(data, plan, {}, m), record
